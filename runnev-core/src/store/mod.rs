@@ -1,0 +1,17 @@
+//! Where streams are kept: the [`Store`] trait, what passes through it, and a store in memory.
+
+mod change;
+mod contract;
+mod error;
+mod hints;
+mod memory;
+mod query;
+
+pub use bytes::Bytes;
+
+pub use change::{Change, Limits, OutboxRow, Outcome, Record, State};
+pub use contract::Store;
+pub use error::{StoreError, StoreErrorKind};
+pub use hints::{Hint, Hints};
+pub use memory::MemoryStore;
+pub use query::{Bound, Listing, Range, Slice, Trim};
