@@ -1,0 +1,6 @@
+//! What the workspace's tests share: throwaway servers and clients. Everything here panics on
+//! failure, as a test should.
+
+pub mod postgres;
+pub mod process;
+pub mod redis;
