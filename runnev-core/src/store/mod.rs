@@ -13,5 +13,5 @@ pub use change::{Change, Limits, OutboxRow, Outcome, Record, State};
 pub use contract::Store;
 pub use error::{StoreError, StoreErrorKind};
 pub use hints::{Hint, Hints};
-pub use memory::MemoryStore;
+pub use memory::{MemoryStore, MemoryStoreBuilder};
 pub use query::{Bound, Listing, Range, Slice, Trim};

@@ -1,0 +1,188 @@
+//! A store in memory.
+
+mod data;
+mod log;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use slab::Slab;
+
+use self::data::Data;
+use super::{
+    Change, Hint, Hints, Limits, Listing, Outcome, Range, Record, Slice, State, Store, StoreError,
+    Trim,
+};
+use crate::vocabulary::{Name, StreamId, Timestamp};
+
+/// Keeps streams in this process, within a byte budget, until its last clone is dropped.
+///
+/// Clones share the data, so several hubs on clones of one store act as several nodes. It has no
+/// outbox.
+///
+/// When it is full it refuses changes that would grow it, with
+/// [`StoreErrorKind::Full`](super::StoreErrorKind::Full). Deleting and trimming still work, and
+/// make room. [`drop_oldest`](MemoryStoreBuilder::drop_oldest) makes room instead of refusing.
+#[derive(Clone)]
+pub struct MemoryStore(Arc<Shared>);
+
+struct Shared {
+    settings: MemoryStoreBuilder,
+    data: Mutex<Data>,
+    watchers: Mutex<Slab<Hints>>,
+}
+
+impl MemoryStore {
+    /// An empty store that holds 256 MiB, and refuses more.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// For a store of another size, or one that drops old batches.
+    pub fn builder() -> MemoryStoreBuilder {
+        MemoryStoreBuilder {
+            max_bytes: 256 << 20,
+            drop_oldest: false,
+        }
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore")
+            .field("max_bytes", &self.0.settings.max_bytes)
+            .field("drop_oldest", &self.0.settings.drop_oldest)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The settings of a [`MemoryStore`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MemoryStoreBuilder {
+    max_bytes: usize,
+    drop_oldest: bool,
+}
+
+impl MemoryStoreBuilder {
+    /// The most bytes to hold: 256 MiB by default. One batch may take up to half of them.
+    ///
+    /// Besides events, names and keys, this counts an estimate of the bookkeeping: about 1 KiB for
+    /// each stream, and about 200 bytes for each batch.
+    pub fn max_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_bytes = max_bytes;
+        self
+    }
+
+    /// Makes room by dropping the batches that arrived first, whatever their stream. A reader
+    /// that had not got them yet is told of the gap.
+    ///
+    /// Streams themselves are never dropped, so a store that is full of them still refuses.
+    pub fn drop_oldest(mut self) -> Self {
+        self.drop_oldest = true;
+        self
+    }
+
+    /// An empty store with these settings.
+    pub fn build(self) -> MemoryStore {
+        MemoryStore(Arc::new(Shared {
+            data: Mutex::new(Data::new(self.clone())),
+            watchers: Mutex::default(),
+            settings: self,
+        }))
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn commit(&self, mut changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
+        changes.iter_mut().for_each(own_bytes);
+        let (outcomes, changed) = self.0.data.lock().commit(changes);
+        // Hints run other people's code, so no lock is held while they are sent.
+        let watchers = self.0.watchers.lock().clone();
+        for (_, hints) in &watchers {
+            for stream in &changed {
+                hints.send(Hint::Stream(stream.clone()));
+            }
+        }
+        Ok(outcomes)
+    }
+
+    async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
+        let data = self.0.data.lock();
+        let state = |stream| Some(data.log(stream)?.state.clone());
+        Ok(streams.iter().map(state).collect())
+    }
+
+    async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
+        let data = self.0.data.lock();
+        let slice = data.log(stream).map(|log| log.read(range));
+        Ok(slice.unwrap_or_default())
+    }
+
+    async fn find_keys(
+        &self,
+        keys: &[(StreamId, String)],
+    ) -> Result<Vec<Option<Record>>, StoreError> {
+        let data = self.0.data.lock();
+        let found = keys.iter().map(|(stream, key)| data.log(stream)?.find(key));
+        Ok(found.collect())
+    }
+
+    async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
+        Ok(self.0.data.lock().trim(stream))
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
+        Ok(self.0.data.lock().list(listing))
+    }
+
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
+        Ok(self.0.data.lock().due(now, limit))
+    }
+
+    async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
+        let slot = self.0.watchers.lock().insert(hints.clone());
+        let _watching = Watching(&self.0, slot);
+        hints.send(Hint::Anything);
+        std::future::pending().await
+    }
+
+    fn limits(&self) -> Limits {
+        // Any change within these limits fits an empty store, keys and bookkeeping included.
+        let (budget, most) = (self.0.settings.max_bytes, Limits::default());
+        Limits {
+            max_records: (budget / 4096).clamp(1, most.max_records),
+            max_bytes: (budget / 2).clamp(1, most.max_bytes),
+        }
+    }
+}
+
+/// A slice would keep the whole of its buffer alive, outside the budget.
+fn own_bytes(change: &mut Change) {
+    let copy = |bytes: &mut Bytes| *bytes = Bytes::copy_from_slice(bytes);
+    for record in &mut change.records {
+        copy(&mut record.events);
+        copy(&mut record.blob);
+    }
+    if let Some(state) = &mut change.state {
+        copy(&mut state.blob);
+    }
+}
+
+struct Watching<'a>(&'a Shared, usize);
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        let _dropped_after_the_lock = self.0.watchers.lock().try_remove(self.1);
+    }
+}

@@ -1,0 +1,223 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::fault::{Effect, Fault, Operation};
+use crate::store::{
+    Change, Hints, Limits, Listing, OutboxRow, Outcome, Range, Record, Slice, State, Store,
+    StoreError, StoreErrorKind, Trim,
+};
+use crate::vocabulary::{Name, StreamId, Timestamp};
+
+/// Wraps a store, and fails as a test tells it to. Clones share the store, the faults and the
+/// counts: give one to the hub, and keep one.
+///
+/// ```
+/// use runnev_core::store::MemoryStore;
+/// use runnev_core::testing::{Fault, FaultyStore, Operation};
+///
+/// let store = FaultyStore::new(MemoryStore::new());
+/// // The next commit is stored, and its caller gets an error all the same.
+/// store.inject(Operation::Commit, Fault::lose_reply().once());
+/// ```
+#[derive(Debug)]
+pub struct FaultyStore<S> {
+    inner: Arc<S>,
+    controls: Arc<Mutex<Controls>>,
+}
+
+#[derive(Debug, Default)]
+struct Controls {
+    down: CancellationToken,
+    healed: CancellationToken,
+    drop_hints: bool,
+    faults: Vec<(Operation, Fault)>,
+    calls: HashMap<Operation, u64>,
+}
+
+impl<S> Clone for FaultyStore<S> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            controls: self.controls.clone(),
+        }
+    }
+}
+
+impl<S> FaultyStore<S> {
+    /// Passes every call to `store`, until it is told otherwise.
+    pub fn new(store: S) -> Self {
+        Self {
+            inner: Arc::new(store),
+            controls: Arc::default(),
+        }
+    }
+
+    /// The wrapped store. Calls to it meet no fault, and are not counted.
+    pub fn inner(&self) -> &S {
+        &self.inner
+    }
+
+    /// Fails every new call as [`StoreErrorKind::Unavailable`], and ends a running `watch`.
+    pub fn go_down(&self) {
+        self.controls.lock().down.cancel();
+    }
+
+    /// Undoes [`go_down`](Self::go_down). Other faults stay.
+    pub fn come_up(&self) {
+        let mut controls = self.controls.lock();
+        if controls.down.is_cancelled() {
+            controls.down = CancellationToken::new();
+        }
+    }
+
+    /// Makes `fault` strike calls of `operation`. A call meets one fault: the first injected that
+    /// is not used up.
+    pub fn inject(&self, operation: Operation, fault: Fault) {
+        self.controls.lock().faults.push((operation, fault));
+    }
+
+    /// Loses the hints that `watch` sends from now on, until [`heal`](Self::heal).
+    pub fn drop_hints(&self) {
+        self.controls.lock().drop_hints = true;
+    }
+
+    /// Comes up, forgets every fault, passes hints again, and lets hanging calls go on.
+    pub fn heal(&self) {
+        self.come_up();
+        let mut controls = self.controls.lock();
+        controls.faults.clear();
+        controls.drop_hints = false;
+        std::mem::take(&mut controls.healed).cancel();
+    }
+
+    /// How many calls of `operation` have begun, the failed ones included.
+    pub fn calls(&self, operation: Operation) -> u64 {
+        let controls = self.controls.lock();
+        controls.calls.get(&operation).copied().unwrap_or(0)
+    }
+
+    /// Counts a call, and finds what strikes it.
+    fn begin(&self, operation: Operation) -> Call {
+        let mut controls = self.controls.lock();
+        *controls.calls.entry(operation).or_default() += 1;
+        let effect = if controls.down.is_cancelled() {
+            Some(Effect::Fail(StoreErrorKind::Unavailable))
+        } else {
+            let mut faults = controls.faults.iter_mut();
+            let found = faults.find(|(of, fault)| *of == operation && fault.calls_left > 0);
+            found.map(|(_, fault)| {
+                fault.calls_left -= 1;
+                fault.effect
+            })
+        };
+        let healed = controls.healed.clone();
+        Call { effect, healed }
+    }
+}
+
+struct Call {
+    effect: Option<Effect>,
+    healed: CancellationToken,
+}
+
+impl Call {
+    async fn run<T, F>(self, work: impl FnOnce() -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        match self.effect {
+            Some(Effect::Fail(kind) | Effect::Refuse(kind)) => return Err(injected(kind)),
+            Some(Effect::Delay(by)) => sleep(by).await,
+            Some(Effect::Hang) => self.healed.cancelled().await,
+            _ => {}
+        }
+        let answer = work().await;
+        match self.effect {
+            Some(Effect::LoseReply) => return Err(injected(StoreErrorKind::Unavailable)),
+            Some(Effect::DelayReply(by)) => sleep(by).await,
+            Some(Effect::HangReply) => self.healed.cancelled().await,
+            _ => {}
+        }
+        answer
+    }
+}
+
+fn injected(kind: StoreErrorKind) -> StoreError {
+    StoreError::new(kind, "a test made the store fail")
+}
+
+#[async_trait]
+impl<S: Store> Store for FaultyStore<S> {
+    async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
+        let call = self.begin(Operation::Commit);
+        if let Some(Effect::Refuse(kind)) = call.effect {
+            return Ok(vec![Outcome::Refused(injected(kind)); changes.len()]);
+        }
+        call.run(|| self.inner.commit(changes)).await
+    }
+
+    async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
+        let call = self.begin(Operation::State);
+        call.run(|| self.inner.state(streams)).await
+    }
+
+    async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
+        let call = self.begin(Operation::Read);
+        call.run(|| self.inner.read(stream, range)).await
+    }
+
+    async fn find_keys(
+        &self,
+        keys: &[(StreamId, String)],
+    ) -> Result<Vec<Option<Record>>, StoreError> {
+        let call = self.begin(Operation::FindKeys);
+        call.run(|| self.inner.find_keys(keys)).await
+    }
+
+    async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
+        let call = self.begin(Operation::Trim);
+        call.run(|| self.inner.trim(stream)).await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
+        let call = self.begin(Operation::List);
+        call.run(|| self.inner.list(listing)).await
+    }
+
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
+        let call = self.begin(Operation::Due);
+        call.run(|| self.inner.due(now, limit)).await
+    }
+
+    async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
+        let controls = self.controls.clone();
+        let down = controls.lock().down.clone();
+        let hints = Hints::new(move |hint| {
+            if !controls.lock().drop_hints {
+                hints.send(hint);
+            }
+        });
+        let watch = self.begin(Operation::Watch).run(|| self.inner.watch(hints));
+        let ended = down.run_until_cancelled(watch).await;
+        ended.unwrap_or_else(|| Err(injected(StoreErrorKind::Unavailable)))
+    }
+
+    fn limits(&self) -> Limits {
+        self.inner.limits()
+    }
+
+    async fn outbox(&self, limit: usize, max_bytes: usize) -> Result<Vec<OutboxRow>, StoreError> {
+        let call = self.begin(Operation::Outbox);
+        call.run(|| self.inner.outbox(limit, max_bytes)).await
+    }
+
+    async fn reject_outbox_row(&self, id: i64, reason: &str) -> Result<(), StoreError> {
+        let call = self.begin(Operation::RejectOutboxRow);
+        call.run(|| self.inner.reject_outbox_row(id, reason)).await
+    }
+}
