@@ -1,0 +1,77 @@
+import type { Gap } from "./wire.js";
+
+interface Details {
+  status?: number | undefined;
+  requestId?: string | undefined;
+  cursor?: number | undefined;
+  retryAfter?: number | undefined;
+  cause?: unknown;
+}
+
+/** A refusal from the server, or a failure to reach it. */
+export class RunnevError extends Error {
+  override name = "RunnevError";
+  /**
+   * The protocol's code, such as `stream_closed`, or one of the client's own: `network`, `gap`,
+   * and `unexpected_response` for an answer that is not Runnev's.
+   */
+  readonly code: string;
+  /** The HTTP status, if there was an answer. */
+  declare readonly status?: number;
+  /** Finds the request in the server's log. */
+  declare readonly requestId?: string;
+  /** The stream's real cursor, with `cursor_conflict`. */
+  declare readonly cursor?: number;
+  /** Milliseconds that the server asked the client to stay away. */
+  declare readonly retryAfter?: number;
+
+  constructor(code: string, message: string, details: Details = {}) {
+    super(message);
+    this.code = code;
+    Object.assign(this, details);
+  }
+}
+
+/** The batches that follow the reader's cursor cannot be given, and there is no `onGap`. */
+export class GapError extends RunnevError {
+  override name = "GapError";
+  readonly gap: Gap;
+
+  constructor(gap: Gap) {
+    super(
+      "gap",
+      `gap (${gap.reason}): the reader was at ${gap.cursor} and the stream goes on after ` +
+        `${gap.resumed_after}; pass onGap to accept that`,
+    );
+    this.gap = gap;
+  }
+}
+
+/** Throws unless the caller handles gaps. */
+export function acceptGap(gap: Gap, onGap: ((gap: Gap) => unknown) | undefined): unknown {
+  if (!onGap) throw new GapError(gap);
+  return onGap(gap);
+}
+
+/** The error for a status that is not 2xx. The body may be a proxy's page instead of a problem. */
+export function refusal({ status, headers, url }: Response, body: string): RunnevError {
+  const problem = headers.get("content-type")?.includes("problem+json") && body && JSON.parse(body);
+  const after = headers.get("retry-after") ?? "";
+  return new RunnevError(
+    problem?.code ?? "unexpected_response",
+    problem?.detail ?? `${url} answered ${status}`,
+    {
+      status,
+      requestId: problem?.request_id,
+      cursor: problem?.cursor,
+      retryAfter: (/^\d+$/.test(after) ? +after * 1000 : Date.parse(after) - Date.now()) || 0,
+    },
+  );
+}
+
+/** Whether the same request may fare better later. */
+export function isPassing(error: unknown): error is RunnevError {
+  if (!(error instanceof RunnevError)) return false;
+  const { code, status = 0 } = error;
+  return code === "network" || status >= 500 || status === 429 || status === 408;
+}

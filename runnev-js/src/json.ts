@@ -1,0 +1,28 @@
+const STRING_OR_PUNCTUATION = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},]/g;
+
+/**
+ * Parses `json`, but leaves the items of the arrays `depth` brackets deep as their source text.
+ * `JSON.parse` alone would round big integers and reorder numeric member names.
+ */
+export function parseKeepingItems(json: string, depth: number) {
+  let quoted = "";
+  let copied = 0;
+  let level = 0;
+  let inArray = false;
+  for (const { 0: token, index } of json.matchAll(STRING_OR_PUNCTUATION)) {
+    if (token === "[" || token === "{") {
+      if (++level !== depth) continue;
+      inArray = token === "[";
+      quoted += json.slice(copied, index + 1);
+      copied = index + 1;
+    } else if (token === "," || token === "]" || token === "}") {
+      if (level === depth && inArray) {
+        const item = json.slice(copied, index).trim();
+        quoted += (item && JSON.stringify(item)) + token;
+        copied = index + 1;
+      }
+      if (token !== ",") level--;
+    }
+  }
+  return JSON.parse(quoted + json.slice(copied));
+}

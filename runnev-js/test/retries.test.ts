@@ -1,0 +1,134 @@
+import assert from "node:assert/strict";
+import { getEventListeners } from "node:events";
+import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
+import { Runnev } from "runnev";
+import { batch, collect, END, problem, scripted, seqs, sse } from "./support/script.js";
+
+/** The first `count` pauses that a subscription announces. */
+async function pauses(runnev: Runnev, count: number): Promise<number[]> {
+  const seen: number[] = [];
+  const stop = new AbortController();
+  const onRetry = (_: unknown, delay: number) => seen.push(delay) === count && stop.abort();
+  const batches = runnev.subscribe("s", { onRetry, signal: stop.signal });
+  await assert.rejects(batches.next(), { name: "AbortError" });
+  return seen;
+}
+
+test("keeps its place through every kind of trouble", async () => {
+  const { runnev, cursors } = scripted([
+    sse('id: 4\nevent: position\ndata: {"cursor":4}\n\n'),
+    sse(),
+    new Response("<h1>Bad Gateway", { status: 502 }),
+    problem(429, "too_many_subscriptions"),
+    problem(408, "request_timeout"),
+    sse(batch(5), "event: news\ndata: ?\n\n", batch(6).trimEnd()),
+    sse(batch(5), batch(6), END),
+  ]);
+  const { signal } = new AbortController();
+  assert.deepEqual(await seqs(runnev.subscribe("s", { signal })), [5, 6]);
+  assert.deepEqual(cursors(), ["head", "4", "4", "4", "4", "4", "5"]);
+  assert.deepEqual(getEventListeners(signal, "abort"), []);
+});
+
+test("goes back after a gap that leads back", async () => {
+  const gap = 'event: gap\ndata: {"reason":"ahead","cursor":9,"resumed_after":0}\n\n';
+  const { runnev, cursors } = scripted([sse(gap), sse(batch(1), END)]);
+  assert.deepEqual(await seqs(runnev.subscribe("s", { cursor: 9, onGap() {} })), [1]);
+  assert.deepEqual(cursors(), ["9", "0"]);
+});
+
+test("hands `parse` each event as it was spelled", async () => {
+  const events = ['{"2":1.10,"1":[9007199254740993,{}]}', '"é🦀,]\\"\\\\"', "[]", "null"];
+  const { runnev } = scripted([sse(batch(1, `[${events}]`), END)]);
+  const [first] = await collect(runnev.subscribe("s", { parse: String }));
+  assert.deepEqual(first?.events, events);
+});
+
+test("stops at a refusal", async () => {
+  const { runnev } = scripted([problem(403, "forbidden")]);
+  const expected = { status: 403, code: "forbidden", message: "no", requestId: "req_1" };
+  await assert.rejects(runnev.subscribe("s").next(), expected);
+});
+
+test("names the URL when the answer is not Runnev's", async () => {
+  const { runnev } = scripted([new Response("<p>")]);
+  await assert.rejects(runnev.subscribe("s").next(), /mount point/);
+});
+
+test("waits as long as it is told", async () => {
+  const date = new Date(Date.now() + 1_000_000).toUTCString();
+  for (const [told, least, most] of [
+    [sse(": unavailable draining\n\nretry: 4000\n\n"), 4000, 4000],
+    [problem(503, "overloaded", { "retry-after": "7" }), 7000, 7000],
+    [problem(503, "overloaded", { "retry-after": date }), 900_000, 1_000_000],
+    [problem(503, "overloaded", { "retry-after": "99999999999" }), 3_600_000, 3_600_000],
+  ] as const) {
+    const [pause = 0] = await pauses(scripted([told]).runnev, 1);
+    assert.ok(least <= pause && pause <= most, `${pause}`);
+  }
+});
+
+test("backs off, with jitter, from responses that bring nothing", async () => {
+  const seen = await pauses(scripted(Array.from({ length: 8 }, () => sse())).runnev, 8);
+  [1, 2, 4, 8, 16, 32, 40, 40].forEach((floor, n) => {
+    assert.equal(Math.floor((seen[n] ?? 0) / floor), 1, `${seen}`);
+  });
+  assert.ok(!seen.every(Number.isInteger));
+});
+
+test("gives a silent server 30 seconds", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const { runnev, requests } = scripted([]);
+  const retried = pauses(runnev, 1);
+  await setImmediate();
+  t.mock.timers.tick(29_999);
+  assert.equal(requests[0]?.signal.aborted, false);
+  t.mock.timers.tick(1);
+  assert.equal((await retried).length, 1);
+});
+
+test("leaving the loop closes the connection", async () => {
+  const { runnev, requests } = scripted([sse(batch(1), batch(2))]);
+  for await (const _ of runnev.subscribe("s")) break;
+  assert.equal(requests[0]?.signal.aborted, true);
+});
+
+test("renews a credential once for each rejection", async () => {
+  const expired = sse('event: unauthorized\ndata: {"reason":"expired"}\n\n');
+  const answers = [expired, problem(401, "unauthorized"), problem(401, "unauthorized")];
+  let count = 0;
+  const { runnev, headers } = scripted(answers, { credential: async () => `t${count++}\n` });
+  await assert.rejects(runnev.subscribe("s").next(), { status: 401 });
+  assert.deepEqual(headers("authorization"), ["Bearer t0", "Bearer t0", "Bearer t1"]);
+});
+
+test("asks again after a credential could not be had", async () => {
+  let count = 0;
+  const credential = async () => (count++ ? "t" : Promise.reject(new Error("logged out")));
+  const { runnev } = scripted([Response.json({ seq: 1 })], { credential });
+  await assert.rejects(runnev.publish("s", [1]), /logged out/);
+  assert.equal((await runnev.publish("s", [1])).seq, 1);
+});
+
+test("a publish keeps its key, and the next gets another", async () => {
+  const answers = [problem(503, "store_unavailable"), Response.json({}), Response.json({})];
+  const { runnev, headers } = scripted(answers);
+  await runnev.publish("s", [1]);
+  await runnev.publish("s", [1]);
+  const [first, retry, next] = headers("idempotency-key");
+  assert.equal(first, retry);
+  assert.notEqual(first, next);
+});
+
+test("a publish gives up after its time", async () => {
+  const { runnev } = scripted([], { idleTimeout: 5, retryFor: 20 });
+  await assert.rejects(runnev.publish("s", [1]), { code: "network" });
+});
+
+test("refuses what cannot be sent", async () => {
+  assert.throws(() => new Runnev({ url: "localhost:8080/v1" }), /http/);
+  for (const name of ["", ".", ".."]) {
+    await assert.rejects(scripted([]).runnev.publish(name, [1]), { code: "invalid_name" });
+  }
+});
