@@ -1,0 +1,175 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{FutureExt, TryFutureExt};
+use reqwest::Url;
+
+use crate::credential::{Credential, Renew};
+use crate::retry::Policy;
+use crate::transport::{Call, Transport, encode};
+use crate::{Error, Feed, StreamHandle, StreamList, TokenRequest};
+
+/// A client for one Runnev mount point. Clones share connections and the credential.
+#[derive(Clone, Debug)]
+pub struct Client(Arc<Transport>);
+
+impl Client {
+    /// Starts a client for the mount point `url`, such as `http://127.0.0.1:8080/v1`.
+    pub fn builder(url: impl Into<String>) -> ClientBuilder {
+        ClientBuilder {
+            url: url.into(),
+            credential: None,
+            renew: None,
+            project: None,
+            idle_timeout: Duration::from_secs(30),
+            retry: Policy {
+                first_delay: Duration::from_millis(250),
+                retry_for: Duration::from_secs(60),
+                on_retry: None,
+            },
+        }
+    }
+
+    /// The stream `name`, which need not exist yet. Nothing is sent.
+    pub fn stream(&self, name: impl AsRef<str>) -> Result<StreamHandle, Error> {
+        let call = self.0.root.join("streams").join_name(name.as_ref())?;
+        Ok(StreamHandle::new(self.0.clone(), call))
+    }
+
+    /// The feed that the host has declared as `name`. Nothing is sent.
+    pub fn feed(&self, name: impl AsRef<str>) -> Result<Feed, Error> {
+        Ok(Feed::new(
+            self.0.clone(),
+            self.0.root.join_name(name.as_ref())?,
+        ))
+    }
+
+    /// One page of the readable streams whose names start with `prefix` and sort after `after`.
+    pub async fn streams(&self, prefix: &str, after: Option<&str>) -> Result<StreamList, Error> {
+        let call = self.0.root.join("streams").query("prefix", prefix);
+        self.0
+            .json(&call.query("after", after.unwrap_or_default()))
+            .await
+    }
+
+    /// Makes a token for `streams`: names, or prefixes that end in `*`. It takes an API key.
+    pub fn token(&self, streams: impl IntoIterator<Item = impl Into<String>>) -> TokenRequest {
+        TokenRequest::new(
+            self.0.clone(),
+            streams.into_iter().map(Into::into).collect(),
+        )
+    }
+}
+
+/// The settings of a [`Client`].
+#[derive(Clone)]
+#[must_use]
+pub struct ClientBuilder {
+    url: String,
+    credential: Option<String>,
+    renew: Option<Renew>,
+    project: Option<String>,
+    idle_timeout: Duration,
+    retry: Policy,
+}
+
+impl ClientBuilder {
+    /// An API key or a token.
+    pub fn credential(mut self, credential: impl Into<String>) -> Self {
+        self.credential = Some(credential.into());
+        self
+    }
+
+    /// Asks `renew` for a credential when there is none, and whenever the server rejects the
+    /// present one. Other requests of this client wait meanwhile, so `renew` must not make any.
+    pub fn renew_credential<F, E>(mut self, renew: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: Into<Box<dyn std::error::Error + Send + Sync>> + 'static,
+    {
+        self.renew = Some(Arc::new(move || renew().map_err(Into::into).boxed()));
+        self
+    }
+
+    /// The project. By default it is the credential's only one, or `default`.
+    pub fn project(mut self, project: impl Into<String>) -> Self {
+        self.project = Some(project.into());
+        self
+    }
+
+    /// The silence after which a connection counts as dead: 30 s, two missed keepalives.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// The pause before the first retry: 250 ms. It doubles, up to 40 times this, plus jitter.
+    pub fn retry_delay(mut self, delay: Duration) -> Self {
+        self.retry.first_delay = delay;
+        self
+    }
+
+    /// How long a request is retried: 60 s. Subscriptions never give up.
+    pub fn retry_for(mut self, time: Duration) -> Self {
+        self.retry.retry_for = time;
+        self
+    }
+
+    /// Tells `observer` of each trouble that will be retried, and after what pause.
+    pub fn on_retry(mut self, observer: impl Fn(&Error, Duration) + Send + Sync + 'static) -> Self {
+        self.retry.on_retry = Some(Arc::new(observer));
+        self
+    }
+
+    /// Checks the settings and makes the client. Nothing is sent.
+    pub fn build(self) -> Result<Client, Error> {
+        let url = mount_point(&self.url)?;
+        // A redirect would turn a publish into a GET.
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        #[cfg(feature = "tls")]
+        let http = http.tls_backend_preconfigured(
+            crate::tls::config(&url)
+                .map_err(|error| Error::invalid("cannot set up TLS").caused_by(error))?,
+        );
+        let http = http
+            .build()
+            .map_err(|error| Error::invalid("cannot set up HTTP").caused_by(error))?;
+        let mut root = Call::get(url);
+        if let Some(project) = &self.project {
+            root = root.header("x-project-id", &encode(project))?;
+        }
+        Ok(Client(Arc::new(Transport {
+            http,
+            root,
+            credential: Credential::new(self.credential.as_deref(), self.renew)?,
+            retry: self.retry,
+            idle_timeout: self.idle_timeout,
+        })))
+    }
+}
+
+fn mount_point(text: &str) -> Result<Url, Error> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| Error::invalid("the URL must look like http://127.0.0.1:8080/v1"))?;
+    if url.scheme() == "https" && cfg!(not(feature = "tls")) {
+        return Err(Error::invalid(
+            "https needs the feature `tls` of runnev-client",
+        ));
+    }
+    // The URL appears in errors, and so in logs.
+    if url.password().is_some() || !url.username().is_empty() || url.query().is_some() {
+        return Err(Error::invalid(
+            "the URL cannot hold a login or a query; give the credential on its own",
+        ));
+    }
+    Ok(url)
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,124 @@
+//! The frames of a subscription, over as many connections as it takes.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::{Response, StatusCode};
+use sse_core::{MessageEvent, SseDecoder, SseEvent};
+use tokio::time::Instant;
+
+use crate::retry::Backoff;
+use crate::transport::{Call, MAX_MESSAGE_BYTES, Transport};
+use crate::{End, Error, wire};
+
+/// What a reader gets next.
+pub(crate) enum Step<T> {
+    Item(T),
+    End(End),
+}
+
+pub(crate) struct Frames {
+    transport: Arc<Transport>,
+    backoff: Backoff,
+    connection: Option<Connection>,
+}
+
+/// Half a frame dies with its connection, since the decoder does.
+struct Connection {
+    response: Response,
+    opened: Instant,
+    decoder: SseDecoder,
+    unread: Bytes,
+    retry: Option<Duration>,
+}
+
+impl Frames {
+    pub(crate) fn new(transport: Arc<Transport>) -> Self {
+        Self {
+            backoff: transport.retry.for_subscription(),
+            transport,
+            connection: None,
+        }
+    }
+
+    /// The next frame. `resume` makes the request that goes on from where the reader is.
+    pub(crate) async fn next(
+        &mut self,
+        resume: impl Fn() -> Result<Call, Error>,
+    ) -> Result<Step<MessageEvent>, Error> {
+        loop {
+            match self.attempt(&resume).await {
+                Ok(Step::Item(frame)) if frame.event == "end" => {
+                    return wire::parse(frame.data.as_bytes()).map(Step::End);
+                }
+                // The response ends next. The following attempt's 401 renews the credential or
+                // stops the reader.
+                Ok(Step::Item(frame)) if frame.event == "unauthorized" => {}
+                Ok(step) => {
+                    self.backoff.reset();
+                    return Ok(step);
+                }
+                Err(error) => {
+                    // Only keepalives can have held a quiet connection open for this long.
+                    let lasted = self.connection.take().map(|lost| lost.opened.elapsed());
+                    if lasted > Some(self.transport.idle_timeout.saturating_mul(2)) {
+                        self.backoff.reset();
+                    }
+                    self.backoff.after(error).await?;
+                }
+            }
+        }
+    }
+
+    async fn attempt(
+        &mut self,
+        resume: impl Fn() -> Result<Call, Error>,
+    ) -> Result<Step<MessageEvent>, Error> {
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            None => {
+                let response = self.transport.open(&resume()?, "text/event-stream").await?;
+                if response.status() == StatusCode::NO_CONTENT {
+                    // It does not say whether the stream was closed or deleted.
+                    return Ok(Step::End(End::new("closed", None)));
+                }
+                self.connection.insert(Connection::new(response))
+            }
+        };
+        connection.next(&self.transport).await.map(Step::Item)
+    }
+}
+
+impl Connection {
+    fn new(response: Response) -> Self {
+        let limit = NonZeroUsize::MIN.saturating_add(MAX_MESSAGE_BYTES);
+        Self {
+            response,
+            opened: Instant::now(),
+            decoder: SseDecoder::with_limit(limit),
+            unread: Bytes::new(),
+            retry: None,
+        }
+    }
+
+    async fn next(&mut self, transport: &Transport) -> Result<MessageEvent, Error> {
+        loop {
+            match self.decoder.next(&mut self.unread) {
+                Some(Ok(SseEvent::Message(frame))) => return Ok(frame),
+                Some(Ok(SseEvent::Retry(ms))) => {
+                    self.retry = Some(Duration::from_millis(ms.into()))
+                }
+                Some(Err(_)) => return Err(Error::unexpected("a frame is over 128 MiB")),
+                None => {
+                    let ended = || Error::unavailable("the server ended the response");
+                    let chunk = transport.chunk(&mut self.response).await;
+                    self.unread = chunk
+                        .and_then(|chunk| chunk.ok_or_else(ended))
+                        .map_err(|error| error.retry_after(self.retry))?;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+
+use crate::transport::{Call, Transport};
+use crate::{Batch, Error, Gap};
+
+/// A request for a page of history that is sent when it is awaited.
+#[derive(Debug)]
+#[must_use = "nothing is read until this is awaited"]
+pub struct History {
+    transport: Arc<Transport>,
+    call: Call,
+    limit: u32,
+    allow_gap: bool,
+}
+
+impl History {
+    pub(crate) fn new(transport: Arc<Transport>, call: Call) -> Self {
+        Self {
+            transport,
+            call,
+            limit: 100,
+            allow_gap: false,
+        }
+    }
+
+    /// The most batches to return, from 1 to 1000. The default is 100.
+    pub fn limit(mut self, limit: u32) -> Self {
+        self.limit = limit;
+        self
+    }
+
+    /// Filters events as [`SubscribeOptions::filter`](crate::SubscribeOptions::filter) does.
+    pub fn filter(mut self, path: &str, value: &str) -> Self {
+        self.call = self.call.filter(path, value);
+        self
+    }
+
+    /// Reports a gap in [`Page::gap`] instead of failing.
+    pub fn allow_gap(mut self) -> Self {
+        self.allow_gap = true;
+        self
+    }
+}
+
+impl IntoFuture for History {
+    type Output = Result<Page, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let page: Page = self
+                .transport
+                .json(&self.call.query("limit", self.limit))
+                .await?;
+            match page.gap {
+                Some(gap) if !self.allow_gap => Err(Error::from_gap(gap)),
+                _ => Ok(page),
+            }
+        })
+    }
+}
+
+/// A page of a stream's history.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Page {
+    batches: Vec<Batch>,
+    cursor: u64,
+    more: bool,
+    closed: bool,
+    gap: Option<Gap>,
+}
+
+impl Page {
+    /// The batches. With a filter there may be none although there are more.
+    pub fn batches(&self) -> &[Batch] {
+        &self.batches
+    }
+
+    /// Takes the batches.
+    pub fn into_batches(self) -> Vec<Batch> {
+        self.batches
+    }
+
+    /// Where the next page starts, in the same direction.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Whether there is a next page now.
+    pub fn has_more(&self) -> bool {
+        self.more
+    }
+
+    /// Whether the stream is closed. There may still be more pages.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// The gap before these batches, with [`History::allow_gap`].
+    pub fn gap(&self) -> Option<&Gap> {
+        self.gap.as_ref()
+    }
+}

@@ -1,0 +1,28 @@
+#![doc = include_str!("../README.md")]
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod client;
+mod credential;
+mod error;
+mod feed;
+mod frames;
+mod history;
+mod publish;
+mod retry;
+mod stream;
+mod subscription;
+#[cfg(feature = "tls")]
+mod tls;
+mod token;
+mod transport;
+mod wire;
+
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, ErrorKind};
+pub use feed::{Feed, FeedPage, Row};
+pub use history::{History, Page};
+pub use publish::{Publish, Receipt};
+pub use stream::{Start, StreamHandle};
+pub use subscription::{SubscribeOptions, Subscription};
+pub use token::{Token, TokenRequest};
+pub use wire::{Batch, End, Event, Gap, Metadata, StreamList};

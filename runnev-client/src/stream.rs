@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::transport::{Call, Transport};
+use crate::{
+    Batch, Error, History, Metadata, Publish, SubscribeOptions, Subscription, subscription,
+};
+
+/// Where reading starts. As text it is a number, `head`, `oldest` or `-1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// With the batches that come after connecting.
+    Head,
+    /// With the oldest batch that is kept.
+    Oldest,
+    /// After this sequence. 0 is before the first batch, so it is a gap if that one is gone.
+    After(u64),
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Head => f.write_str("head"),
+            Self::Oldest => f.write_str("oldest"),
+            Self::After(seq) => seq.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Start {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.trim() {
+            "head" => Ok(Self::Head),
+            "oldest" | "-1" => Ok(Self::Oldest),
+            seq => seq
+                .parse()
+                .map(Self::After)
+                .map_err(|_| Error::invalid("a cursor is a sequence, `head` or `oldest`")),
+        }
+    }
+}
+
+/// One stream on the server. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct StreamHandle {
+    pub(crate) transport: Arc<Transport>,
+    pub(crate) call: Call,
+}
+
+impl StreamHandle {
+    pub(crate) fn new(transport: Arc<Transport>, call: Call) -> Self {
+        Self { transport, call }
+    }
+
+    /// Yields each batch from `start` once and in order, until the stream ends.
+    pub fn subscribe(&self, start: Start) -> Subscription<Batch> {
+        self.subscribe_with(start, SubscribeOptions::new())
+    }
+
+    /// [`subscribe`](Self::subscribe) with filters, long polling or a handler for gaps.
+    pub fn subscribe_with(&self, start: Start, options: SubscribeOptions) -> Subscription<Batch> {
+        subscription::start(self.clone(), start, options)
+    }
+
+    /// Stores `events` as one batch when awaited, exactly once however often it is retried.
+    ///
+    /// An [`Event`](crate::Event) or a `serde_json::value::RawValue` keeps its spelling.
+    pub fn publish(&self, events: impl IntoIterator<Item = impl Serialize>) -> Publish {
+        Publish::new(self.clone(), events)
+    }
+
+    /// Reads one page of stored batches from `start` when awaited.
+    pub fn history(&self, start: Start) -> History {
+        History::new(
+            self.transport.clone(),
+            self.batches().query("cursor", start),
+        )
+    }
+
+    /// Reads one page, newest first, from below the sequence `before` or else from the head.
+    pub fn history_before(&self, before: Option<u64>) -> History {
+        let before = before.map_or(Start::Head, Start::After);
+        History::new(
+            self.transport.clone(),
+            self.batches().query("before", before),
+        )
+    }
+
+    /// Ends the stream. It stays readable, and closing again is harmless.
+    pub async fn close(&self, note: Option<&str>) -> Result<Metadata, Error> {
+        let body = note.map_or(json!({}), |note| json!({ "note": note }));
+        let call = self.call.join("close").body(Method::POST, body.to_string());
+        self.transport.json(&call).await
+    }
+
+    /// Reads its cursor, state and settings.
+    pub async fn metadata(&self) -> Result<Metadata, Error> {
+        self.transport.json(&self.call).await
+    }
+
+    /// Creates it, or replaces its settings, as in `[("max_batches", 1000)]`.
+    pub async fn configure(&self, settings: &[(&str, u64)]) -> Result<Metadata, Error> {
+        let settings: BTreeMap<_, _> = settings.iter().copied().collect();
+        let call = self
+            .call
+            .clone()
+            .body(Method::PUT, json!(settings).to_string());
+        self.transport.json(&call).await
+    }
+
+    /// Deletes it with all its batches.
+    pub async fn delete(&self) -> Result<(), Error> {
+        let call = self.call.clone().method(Method::DELETE);
+        let backoff = self.transport.retry.for_request();
+        self.transport.bytes(&call, backoff).await.map(drop)
+    }
+
+    pub(crate) fn batches(&self) -> Call {
+        self.call.join("batches")
+    }
+}

@@ -1,0 +1,79 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::Error;
+use crate::transport::Transport;
+
+/// A request for a token that is sent when it is awaited.
+#[derive(Debug)]
+#[must_use = "no token is made until this is awaited"]
+pub struct TokenRequest {
+    transport: Arc<Transport>,
+    body: Map<String, Value>,
+}
+
+impl TokenRequest {
+    pub(crate) fn new(transport: Arc<Transport>, streams: Vec<String>) -> Self {
+        let body = Map::from_iter([("streams".into(), streams.into())]);
+        Self { transport, body }
+    }
+
+    /// What it may do, of `read`, `publish`, `close` and `manage`. The default is `read`.
+    pub fn actions(mut self, actions: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let actions: Vec<String> = actions.into_iter().map(Into::into).collect();
+        self.body.insert("actions".into(), actions.into());
+        self
+    }
+
+    /// How long it is valid, in whole seconds up to seven days. The default is an hour.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.body.insert("ttl_seconds".into(), ttl.as_secs().into());
+        self
+    }
+}
+
+impl IntoFuture for TokenRequest {
+    type Output = Result<Token, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let call = self.transport.root.join("tokens");
+            let call = call.body(Method::POST, json!(self.body).to_string());
+            self.transport.json(&call).await
+        })
+    }
+}
+
+/// A credential that is safe to hand to a browser.
+#[derive(Clone, Deserialize)]
+pub struct Token {
+    token: String,
+    expires_at: String,
+}
+
+impl Token {
+    /// The token itself.
+    pub fn as_str(&self) -> &str {
+        &self.token
+    }
+
+    /// When it runs out, in RFC 3339.
+    pub fn expires_at(&self) -> &str {
+        &self.expires_at
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Token")
+            .field("expires_at", &self.expires_at)
+            .finish_non_exhaustive()
+    }
+}

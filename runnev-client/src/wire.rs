@@ -1,0 +1,196 @@
+//! What the server sends.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{Error, ErrorKind};
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Error> {
+    serde_json::from_slice(json)
+        .map_err(|error| Error::unexpected("the answer cannot be read").caused_by(error))
+}
+
+/// One event, spelled as it was published. With `serde_json` it serializes to that same text.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct Event(Box<RawValue>);
+
+impl Event {
+    /// Its JSON text, on one line.
+    pub fn json(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Reads it as a `T`, or fails with [`ErrorKind::Decode`].
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        serde_json::from_str(self.json()).map_err(|error| {
+            let message = format!("the event is not a {}", std::any::type_name::<T>());
+            Error::new(ErrorKind::Decode, message).caused_by(error)
+        })
+    }
+}
+
+/// One publish: events that were stored together.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Batch {
+    seq: u64,
+    ts: String,
+    events: Vec<Event>,
+}
+
+impl Batch {
+    /// Its sequence: the cursor to save once it is dealt with.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// When it was stored, in RFC 3339.
+    pub fn ts(&self) -> &str {
+        &self.ts
+    }
+
+    /// Its events as `T`. One that does not fit is an error for that event alone.
+    pub fn events<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = Result<T, Error>> {
+        self.events.iter().map(Event::decode)
+    }
+
+    /// Its events as they were published.
+    pub fn raw_events(&self) -> &[Event] {
+        &self.events
+    }
+}
+
+/// A jump in what a reader gets.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Gap {
+    reason: String,
+    cursor: u64,
+    resumed_after: u64,
+}
+
+impl Gap {
+    /// `expired` if batches after the cursor are gone, `ahead` if the cursor is beyond the head.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// Where the reader was.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// The cursor that it goes on from. With `ahead` this is the lower of the two.
+    pub fn resumed_after(&self) -> u64 {
+        self.resumed_after
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "gap ({}): the reader was at {} and the stream goes on after {}",
+            self.reason, self.cursor, self.resumed_after
+        )
+    }
+}
+
+/// Why a stream is over.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct End {
+    reason: String,
+    note: Option<String>,
+}
+
+impl End {
+    pub(crate) fn new(reason: &str, note: Option<&str>) -> Self {
+        Self {
+            reason: reason.into(),
+            note: note.map(Into::into),
+        }
+    }
+
+    /// `closed`, `abandoned` or `deleted`.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// What whoever closed it had to say.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+}
+
+/// What there is to know about a stream. It serializes as the protocol spells it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Metadata {
+    name: String,
+    cursor: u64,
+    oldest: Option<u64>,
+    closed: bool,
+    reason: Option<String>,
+    note: Option<String>,
+    created_at: String,
+    updated_at: String,
+    settings: BTreeMap<String, serde_json::Value>,
+}
+
+impl Metadata {
+    /// The stream's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its newest sequence, or 0.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// The oldest sequence that it still has.
+    pub fn oldest(&self) -> Option<u64> {
+        self.oldest
+    }
+
+    /// Why it is closed, if it is.
+    pub fn end(&self) -> Option<End> {
+        let reason = self.reason.as_deref().unwrap_or("closed");
+        self.closed.then(|| End::new(reason, self.note.as_deref()))
+    }
+
+    /// When it was made, in RFC 3339.
+    pub fn created_at(&self) -> &str {
+        &self.created_at
+    }
+
+    /// When its newest batch was stored or, without one, when it was made.
+    pub fn updated_at(&self) -> &str {
+        &self.updated_at
+    }
+
+    /// The value of a setting such as `max_batches`, if it is set.
+    pub fn setting(&self, name: &str) -> Option<u64> {
+        self.settings.get(name)?.as_u64()
+    }
+}
+
+/// A page of the list of streams.
+#[derive(Clone, Debug, Deserialize)]
+pub struct StreamList {
+    streams: Vec<Metadata>,
+    next: Option<String>,
+}
+
+impl StreamList {
+    /// The streams, in byte order of name.
+    pub fn streams(&self) -> &[Metadata] {
+        &self.streams
+    }
+
+    /// The next page's `after`, if there is one.
+    pub fn next(&self) -> Option<&str> {
+        self.next.as_deref()
+    }
+}

@@ -1,0 +1,4 @@
+//! The client against scripted answers, and against the real server behind a faulty proxy.
+
+mod retries;
+mod script;

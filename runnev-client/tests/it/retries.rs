@@ -1,0 +1,195 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, SystemTime};
+
+use futures_util::{StreamExt, TryStreamExt};
+use runnev_client::{
+    Batch, Client, ClientBuilder, ErrorKind, Start, SubscribeOptions, Subscription,
+};
+
+use crate::script::{END, Script, answer, batch, problem, sse};
+
+async fn seqs(batches: Subscription<Batch>) -> Vec<u64> {
+    batches
+        .map_ok(|batch| batch.seq())
+        .try_collect()
+        .await
+        .unwrap()
+}
+
+/// The first `count` pauses that a subscription announces.
+async fn pauses(client: ClientBuilder, count: usize) -> Vec<Duration> {
+    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+    let client = client.on_retry(move |_, pause| sender.send(pause).unwrap());
+    let mut batches = client
+        .build()
+        .unwrap()
+        .stream("s")
+        .unwrap()
+        .subscribe(Start::Head);
+    let pauses = futures_util::stream::poll_fn(|cx| receiver.poll_recv(cx))
+        .take(count)
+        .collect();
+    tokio::select! {
+        item = batches.next() => panic!("expected only retries, got {item:?}"),
+        pauses = pauses => pauses,
+    }
+}
+
+#[tokio::test]
+async fn keeps_its_place_through_every_kind_of_trouble() {
+    let script = Script::start([
+        sse(&["id: 4\nevent: position\ndata: {\"cursor\":4}\n\n"]),
+        sse(&[]),
+        answer(502, "content-type: text/html", "<h1>Bad Gateway"),
+        problem(429, "too_many_subscriptions"),
+        problem(408, "request_timeout"),
+        sse(&[&batch(5), "event: news\ndata: ?\n\n", batch(6).trim_end()]),
+        sse(&[&batch(5), &batch(6), END]),
+    ])
+    .await;
+    assert_eq!(seqs(script.stream().subscribe(Start::Head)).await, [5, 6]);
+    let cursors = ["head", "4", "4", "4", "4", "4", "5"].map(|at| format!("cursor={at}"));
+    assert_eq!(script.queries(), cursors);
+}
+
+#[tokio::test]
+async fn goes_back_after_a_gap_that_leads_back() {
+    let gap = "event: gap\ndata: {\"reason\":\"ahead\",\"cursor\":9,\"resumed_after\":0}\n\n";
+    let script = Script::start([sse(&[gap]), sse(&[&batch(1), END])]).await;
+    let options = SubscribeOptions::new().on_gap(|gap| assert_eq!(gap.reason(), "ahead"));
+    assert_eq!(
+        seqs(script.stream().subscribe_with(Start::After(9), options)).await,
+        [1]
+    );
+    assert_eq!(script.queries(), ["cursor=9", "cursor=0"]);
+}
+
+#[tokio::test]
+async fn stops_at_a_refusal() {
+    let script = Script::start([problem(403, "forbidden")]).await;
+    let mut batches = script.stream().subscribe(Start::Head);
+    let error = batches.try_next().await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.status()),
+        (ErrorKind::Refused, Some(403))
+    );
+    assert_eq!(error.request_id(), Some("req_1"));
+    assert_eq!(error.to_string(), "no (forbidden)");
+    assert!(batches.next().await.is_none());
+}
+
+#[tokio::test]
+async fn names_the_url_when_the_answer_is_not_runnevs() {
+    for status in [200, 301, 404] {
+        let script = Script::start([answer(status, "content-type: text/html", "<p>")]).await;
+        let error = script.stream().publish([1]).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::UnexpectedResponse);
+        assert!(error.to_string().contains("mount point"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn waits_as_long_as_it_is_told() {
+    let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(1000));
+    for (told, seconds) in [
+        (sse(&[": unavailable draining\n\nretry: 4000\n\n"]), 4..=4),
+        (answer(503, "retry-after: 7", ""), 7..=7),
+        (answer(429, &format!("retry-after: {date}"), ""), 900..=1000),
+        (
+            answer(503, "retry-after: 18446744073709551615", ""),
+            3600..=3600,
+        ),
+    ] {
+        let pause = pauses(Script::start([told]).await.client(), 1).await[0];
+        assert!(seconds.contains(&pause.as_secs()), "{pause:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn gives_a_silent_server_30_seconds_and_backs_off() {
+    let script = Script::start([]).await;
+    let started = tokio::time::Instant::now();
+    pauses(script.client(), 1).await;
+    assert_eq!(started.elapsed().as_secs(), 30);
+
+    let pauses = pauses(script.client().retry_delay(Duration::from_secs(1)), 8).await;
+    for (pause, floor) in pauses.iter().zip([1, 2, 4, 8, 16, 32, 40, 40]) {
+        assert!((floor..=2 * floor).contains(&pause.as_secs()), "{pauses:?}");
+    }
+    assert!(
+        pauses.iter().any(|pause| pause.subsec_nanos() > 0),
+        "no jitter"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_publish_gives_up_after_its_time() {
+    let error = Script::start([])
+        .await
+        .stream()
+        .publish([1])
+        .await
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+}
+
+#[tokio::test]
+async fn renews_a_credential_once_for_each_rejection() {
+    let expired = "event: unauthorized\ndata: {\"reason\":\"expired\"}\n\n";
+    let rejected = problem(401, "unauthorized");
+    let script = Script::start([sse(&[expired]), rejected.clone(), rejected]).await;
+    let count = AtomicU32::new(0);
+    let client = script.client().renew_credential(move || {
+        let token = format!("t{}\n", count.fetch_add(1, Ordering::Relaxed));
+        async { Ok::<_, std::io::Error>(token) }
+    });
+    let mut batches = client
+        .build()
+        .unwrap()
+        .stream("s")
+        .unwrap()
+        .subscribe(Start::Head);
+    assert_eq!(batches.try_next().await.unwrap_err().status(), Some(401));
+    assert_eq!(
+        script.headers("authorization"),
+        ["Bearer t0", "Bearer t0", "Bearer t1"]
+    );
+}
+
+#[tokio::test]
+async fn a_publish_keeps_its_key_and_the_next_gets_another() {
+    let stored = answer(
+        201,
+        "content-type: application/json",
+        r#"{"seq":1,"ts":"t"}"#,
+    );
+    let script = Script::start([problem(503, "store_unavailable"), stored.clone(), stored]).await;
+    script.stream().publish([1]).await.unwrap();
+    script.stream().publish([1]).await.unwrap();
+    let keys = script.headers("idempotency-key");
+    assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+}
+
+#[test]
+fn refuses_what_cannot_be_sent() {
+    for url in [
+        "localhost:8080/v1",
+        "ftp://localhost",
+        "http://me:secret@localhost/v1",
+    ] {
+        let error = Client::builder(url).build().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(!format!("{error:?}").contains("secret"));
+    }
+    let client = Client::builder("http://localhost/v1")
+        .credential("secret")
+        .build()
+        .unwrap();
+    assert!(!format!("{client:?}").contains("secret"));
+    for name in ["", ".", ".."] {
+        assert_eq!(
+            client.stream(name).unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
+    }
+}
