@@ -1,9 +1,17 @@
-//! Help for testing hosts and stores: a clock to set, and a store that fails on demand.
+//! Help for testing hosts and stores.
+//!
+//! For a host there are a [`TestClock`] to set and a [`FaultyStore`] that fails on demand. For a
+//! store there is [`store_tests!`](crate::store_tests), which takes a [`StoreFactory`].
 
 mod clock;
+mod factory;
 mod fault;
 mod faulty;
+// Public only so that the macro can reach it. It may change in any release.
+#[doc(hidden)]
+pub mod kit;
 
 pub use clock::TestClock;
+pub use factory::{FactoryError, OutboxFactory, StoreFactory};
 pub use fault::{Fault, Operation};
 pub use faulty::FaultyStore;

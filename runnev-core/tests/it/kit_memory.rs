@@ -1,8 +1,9 @@
-//! What the memory store does when it is full.
+//! The memory store: the contract, and what it does when it is full.
 
 use runnev_core::store::{
     Bound, Change, MemoryStore, Outcome, Range, Record, State, Store, StoreErrorKind, Trim,
 };
+use runnev_core::testing::{FactoryError, StoreFactory};
 use runnev_core::{StreamId, Timestamp};
 
 const BUDGET: usize = 64 << 10;
@@ -134,4 +135,19 @@ async fn a_commit_never_drops_its_own_batches() {
     assert!(fits(&store, b).await);
     assert_eq!(seqs(&store, "a").await, [0; 0]);
     assert_eq!(seqs(&store, "b").await, [1]);
+}
+
+struct Place(MemoryStore);
+
+#[runnev_core::async_trait]
+impl StoreFactory for Place {
+    type Store = MemoryStore;
+
+    async fn open(&self) -> Result<MemoryStore, FactoryError> {
+        Ok(self.0.clone())
+    }
+}
+
+mod contract {
+    runnev_core::store_tests!(factory: super::Place(Default::default()), groups: [watch]);
 }

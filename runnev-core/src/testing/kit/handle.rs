@@ -1,0 +1,215 @@
+//! A store whose answers are checked against the model.
+
+use std::sync::Arc;
+
+use super::model::{Stream, at};
+use super::run::or_fail;
+use crate::store::{Bound, Change, Listing, Outcome, Range, Record, Slice, State, Store, Trim};
+use crate::vocabulary::{MAX_SEQ, StreamId};
+
+#[derive(Clone)]
+pub(super) struct Handle {
+    pub(super) raw: Arc<dyn Store>,
+    resends: bool,
+}
+
+impl Handle {
+    pub(super) fn new(raw: Arc<dyn Store>, resends: bool) -> Self {
+        Self { raw, resends }
+    }
+
+    /// `wanted`, unless the store takes fewer records in one change.
+    pub(super) fn up_to(&self, wanted: u64) -> u64 {
+        wanted.min(self.raw.limits().max_records as u64)
+    }
+
+    pub(super) async fn commit(&self, changes: Vec<Change>) -> Vec<Outcome> {
+        let count = changes.len();
+        let outcomes = or_fail("`commit`", self.raw.commit(changes).await);
+        assert_eq!(outcomes.len(), count, "not one outcome for each change");
+        outcomes
+    }
+
+    pub(super) async fn apply(&self, changes: impl Into<Vec<Change>>) {
+        let changes = changes.into();
+        let ids: Vec<_> = changes.iter().map(|one| one.stream.clone()).collect();
+        for (outcome, id) in self.commit(changes).await.iter().zip(ids) {
+            let applied = matches!(outcome, Outcome::Applied);
+            assert!(applied, "a sound change to `{id}` was answered {outcome:?}");
+        }
+    }
+
+    /// Appends `records` in as few changes as the store allows.
+    pub(super) async fn add(&self, stream: &mut Stream, records: impl IntoIterator<Item = Record>) {
+        for records in Vec::from_iter(records).chunks(self.raw.limits().max_records) {
+            self.apply([stream.append(records.to_vec())]).await;
+        }
+    }
+
+    pub(super) fn is_conflict(&self, outcome: &Outcome, stream: &Stream) {
+        let Stream { id, state, .. } = stream;
+        match outcome {
+            Outcome::Conflict(present) => {
+                assert_eq!(present, state, "a conflict on `{id}` gave another state");
+            }
+            Outcome::Unknown(_) if self.resends => {}
+            _ => panic!("a change to `{id}` should be a conflict, and was answered {outcome:?}"),
+        }
+    }
+
+    /// Checks that `change` is a conflict, and leaves no trace on `stream`.
+    pub(super) async fn conflicts(&self, change: Change, stream: &Stream) {
+        let mut loser = stream.clone();
+        loser.records.clone_from(&change.records);
+        self.is_conflict(&self.commit(vec![change]).await[0], stream);
+        self.holds(stream).await;
+        self.lacks_keys_of(&loser, stream).await;
+    }
+
+    pub(super) async fn states(&self, ids: &[StreamId]) -> Vec<Option<State>> {
+        let states = or_fail("`state`", self.raw.state(ids).await);
+        assert_eq!(states.len(), ids.len(), "not one state for each stream");
+        states
+    }
+
+    pub(super) async fn state(&self, id: &StreamId) -> Option<State> {
+        self.states(std::slice::from_ref(id)).await.remove(0)
+    }
+
+    pub(super) async fn read(&self, id: &StreamId, range: Range) -> Slice {
+        or_fail("`read`", self.raw.read(id, range).await)
+    }
+
+    pub(super) async fn find(&self, keys: &[(StreamId, String)]) -> Vec<Option<Record>> {
+        let found = or_fail("`find_keys`", self.raw.find_keys(keys).await);
+        assert_eq!(found.len(), keys.len(), "not one answer for each key");
+        found
+    }
+
+    /// Checks that each key finds the record beside it, all in one call.
+    pub(super) async fn finds(&self, wanted: &[(&StreamId, &str, Option<&Record>)]) {
+        let keys = wanted.iter().map(|&(id, key, _)| (id.clone(), key.into()));
+        let found = self.find(&Vec::from_iter(keys)).await;
+        for (found, (id, key, wanted)) in found.iter().zip(wanted) {
+            same(found.as_ref(), *wanted, || format!("key `{key}` of `{id}`"));
+        }
+    }
+
+    /// Checks that no key of `loser` finds anything, unless `winner` has it too.
+    pub(super) async fn lacks_keys_of(&self, loser: &Stream, winner: &Stream) {
+        let taken = winner.keys();
+        let keys = loser.keys().into_keys();
+        let keys = keys.filter(|key| !taken.contains_key(key));
+        let wanted = Vec::from_iter(keys.map(|key| (&loser.id, key, None)));
+        self.finds(&wanted).await;
+    }
+
+    pub(super) async fn trim(&self, id: &StreamId) {
+        while or_fail("`trim`", self.raw.trim(id).await) == Trim::More {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Checks the answer to `listing`, given every stream of its project.
+    pub(super) async fn lists(&self, listing: &Listing, streams: &[Stream]) {
+        let mut wanted: Vec<_> = streams
+            .iter()
+            .filter(|stream| *stream.id.project() == listing.project)
+            .filter_map(|stream| Some((stream.id.name().clone(), stream.state.clone()?)))
+            .filter(|(name, state)| !state.deleted && Some(name) > listing.after.as_ref())
+            .filter(|(name, _)| name.as_str().starts_with(&listing.prefix))
+            .collect();
+        wanted.sort_by(|a, b| a.0.cmp(&b.0));
+        wanted.truncate(listing.limit);
+        let listed = or_fail("`list`", self.raw.list(listing).await);
+        let [got, names] = [&listed, &wanted].map(|all| Vec::from_iter(all.iter().map(|it| &it.0)));
+        assert_eq!(got, names, "`list` gave other names for {listing:?}");
+        assert_eq!(listed, wanted, "`list` gave other states for {listing:?}");
+    }
+
+    /// Checks what is due, given every stream. No two may be due at the same time.
+    pub(super) async fn has_due(&self, now: i64, limit: usize, streams: &[Stream]) {
+        let mut wanted: Vec<_> = streams
+            .iter()
+            .filter_map(|stream| Some((stream.state.as_ref()?.due_at?, &stream.id)))
+            .filter(|(due_at, _)| *due_at <= at(now))
+            .collect();
+        wanted.sort();
+        let wanted = Vec::from_iter(wanted.into_iter().take(limit).map(|it| it.1.clone()));
+        let due = or_fail("`due`", self.raw.due(at(now), limit).await);
+        assert_eq!(due, wanted, "`due` is wrong at {now} ms, limit {limit}");
+    }
+
+    /// Checks one read, and gives the bound to go on from.
+    pub(super) async fn reads(&self, stream: &Stream, range: Range) -> Option<Bound> {
+        let what = format!("a read of `{}` in {range:?}", stream.id);
+        let slice = self.read(&stream.id, range).await;
+        assert_eq!(slice.state, stream.state, "{what} gave another state");
+        let wanted = stream.beyond(range.from);
+        let mut bytes = 0;
+        for index in 0..slice.records.len().max(1) {
+            let record = slice.records.get(index);
+            assert!(index < range.limit, "{what} went past its limit");
+            assert!(
+                index == 0 || bytes < range.max_bytes,
+                "{what} went past its byte budget"
+            );
+            same(record, wanted.get(index).copied(), || what.clone());
+            bytes += record.map_or(0, |record| record.events.len());
+        }
+        let last = slice.records.last()?.seq;
+        Some(match range.from {
+            Bound::After(_) => Bound::After(last),
+            Bound::Before(_) => Bound::Before(last),
+        })
+    }
+
+    /// Checks each read from `range` on, to the end of the stream.
+    pub(super) async fn pages(&self, stream: &Stream, mut range: Range) {
+        while let Some(from) = self.reads(stream, range).await {
+            range.from = from;
+        }
+    }
+
+    /// Checks the stream's state, and all its records and keys above the floor.
+    pub(super) async fn holds(&self, stream: &Stream) {
+        let Stream { id, state, .. } = stream;
+        assert_eq!(self.state(id).await, *state, "`{id}` has another state");
+        for from in [Bound::After(0), Bound::Before(MAX_SEQ + 1)] {
+            self.pages(stream, Range::new(from, 1000, 8 << 20)).await;
+        }
+        let keys = stream.keys().into_iter();
+        let keys = keys.filter(|(_, record)| record.seq > stream.floor());
+        let wanted = Vec::from_iter(keys.map(|(key, record)| (id, key, Some(record))));
+        self.finds(&wanted).await;
+    }
+
+    pub(super) async fn holds_all(&self, streams: &[Stream]) {
+        for stream in streams {
+            self.holds(stream).await;
+        }
+    }
+}
+
+/// Compares all but the keys, and does not print events, which may be large.
+pub(super) fn same(got: Option<&Record>, wanted: Option<&Record>, what: impl Fn() -> String) {
+    let [a, b] = [got, wanted].map(|record| match record {
+        Some(record) => format!("record {}", record.seq),
+        None => "nothing".to_owned(),
+    });
+    assert!(a == b, "{} gave {a} in place of {b}", what());
+    if let Some((got, wanted)) = got.zip(wanted) {
+        assert!(
+            got.events == wanted.events,
+            "{} gave {a} with other events",
+            what()
+        );
+        assert_eq!(got.ts, wanted.ts, "{} gave {a} with another time", what());
+        assert_eq!(
+            got.blob,
+            wanted.blob,
+            "{} gave {a} with another blob",
+            what()
+        );
+    }
+}

@@ -1,0 +1,126 @@
+/// Defines a test for each promise of [`Store`](crate::store::Store), in the calling module.
+///
+/// `factory` is an expression that gives a new [`StoreFactory`](crate::testing::StoreFactory). It
+/// is evaluated once in each test, inside a tokio runtime, and may use `.await` and `?`.
+/// Attributes before it go on every test.
+///
+/// `groups` adds the promises that a store need not make:
+///
+/// | Group | For a store that |
+/// |---|---|
+/// | `watch` | sends hints of what other handles commit |
+/// | `outbox` | has an outbox; its factory is an [`OutboxFactory`](crate::testing::OutboxFactory) |
+///
+/// ```
+/// use runnev_core::store::MemoryStore;
+/// use runnev_core::testing::{FactoryError, StoreFactory};
+///
+/// struct Place(MemoryStore);
+///
+/// #[runnev_core::async_trait]
+/// impl StoreFactory for Place {
+///     type Store = MemoryStore;
+///
+///     async fn open(&self) -> Result<MemoryStore, FactoryError> {
+///         Ok(self.0.clone())
+///     }
+/// }
+///
+/// runnev_core::store_tests!(factory: Place(MemoryStore::new()));
+///
+/// mod with_more {
+///     runnev_core::store_tests! {
+///         #[ignore = "needs a server"]
+///         factory: super::Place(super::MemoryStore::new()),
+///         groups: [watch],
+///     }
+/// }
+/// # fn main() {}
+/// ```
+#[macro_export]
+macro_rules! store_tests {
+    ($(#[$attribute:meta])* factory: $factory:expr $(, groups: [$($group:ident),* $(,)?])? $(,)?) => {
+        $crate::__store_tests!(@groups [$(#[$attribute])*] $factory, contract $($($group)*)?);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __store_tests {
+    (@groups $attributes:tt $factory:expr, $($group:ident)*) => {
+        $($crate::__store_tests!(@group $group $attributes $factory);)*
+    };
+    (@group contract $attributes:tt $factory:expr) => {
+        $crate::__store_tests! { @tests $attributes $factory,
+            commits::a_missing_stream_has_nothing
+            commits::a_change_applies_only_at_its_expected_version
+            commits::each_change_of_a_commit_has_its_own_outcome
+            commits::a_tombstone_is_kept_and_can_live_again
+            commits::a_removed_stream_leaves_nothing_behind
+            commits::commits_outlast_reopening
+            commits::thousands_of_states_come_back_in_order
+            values::every_field_of_a_state_comes_back
+            values::a_version_may_be_any_i64
+            values::records_come_back_byte_for_byte
+            values::sequences_may_be_sparse_up_to_the_highest
+            values::a_large_record_comes_back
+            values::a_change_as_large_as_the_limits_is_stored
+            reads::reads_run_both_ways_from_any_bound
+            reads::reads_keep_to_their_limit_and_byte_budget
+            reads::reads_stay_above_the_floor
+            reads::a_trim_frees_only_what_is_at_or_below_the_floor
+            keys::keys_are_found_in_the_order_asked
+            keys::keys_are_compared_byte_for_byte
+            keys::a_retaken_key_outlasts_the_trim_of_its_first_record
+            names::one_name_in_two_projects_is_two_streams
+            names::names_are_compared_byte_for_byte
+            names::projects_names_and_keys_never_run_together
+            indexes::lists_run_in_byte_order_of_name
+            indexes::no_character_of_a_prefix_is_special
+            indexes::lists_fill_their_limit_without_tombstones
+            indexes::due_streams_come_earliest_first
+            indexes::due_streams_follow_each_change
+            races::of_racing_changes_at_most_one_is_applied
+            races::no_answer_is_older_than_an_answered_commit
+            races::a_change_is_seen_whole_or_not_at_all
+            races::a_trim_never_passes_for_an_empty_range
+            races::a_dropped_commit_is_whole_or_nothing
+        }
+    };
+    (@group watch $attributes:tt $factory:expr) => {
+        $crate::__store_tests! { @tests $attributes $factory,
+            watch::each_watch_begins_with_a_hint_of_anything
+            watch::commits_of_other_handles_are_hinted
+        }
+    };
+    (@group outbox $attributes:tt $factory:expr) => {
+        $crate::__store_tests! { @tests $attributes $factory,
+            outbox::outbox_rows_come_back_as_written_in_order
+            outbox::outbox_reads_keep_to_their_limit_and_byte_budget
+            outbox::receipts_delete_their_rows_with_the_change
+            outbox::a_change_with_a_gone_receipt_is_a_conflict
+            outbox::of_racing_receipts_at_most_one_is_honoured
+            outbox::a_rejected_row_is_kept_and_counts_as_gone
+            outbox::outbox_ids_are_never_used_again
+        }
+    };
+    (@group $other:ident $attributes:tt $factory:expr) => {
+        ::core::compile_error!(::core::concat!(
+            "`", ::core::stringify!($other), "` is no group of store tests; there are `watch` and `outbox`"
+        ));
+    };
+    (@tests $attributes:tt $factory:expr, $($module:ident::$promise:ident)*) => {
+        $($crate::__store_tests!(@test $attributes $factory, $module $promise);)*
+    };
+    (@test [$($attribute:tt)*] $factory:expr, $module:ident $promise:ident) => {
+        #[::core::prelude::v1::test]
+        $($attribute)*
+        fn $promise() {
+            $crate::testing::kit::run(
+                ::core::stringify!($promise),
+                async || ::core::result::Result::Ok($factory),
+                $crate::testing::kit::$module::$promise,
+            );
+        }
+    };
+}

@@ -1,0 +1,68 @@
+//! Hints, for a store that sends them.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc::{self, Receiver};
+
+use super::Place;
+use super::handle::Handle;
+use super::model::Stream;
+use crate::store::{Hint, Hints};
+use crate::testing::StoreFactory;
+
+/// Runs `test` with the hints that follow the opening [`Hint::Anything`].
+async fn watching(store: &Handle, patience: Duration, test: impl AsyncFnOnce(Receiver<Hint>)) {
+    let (send, mut hints) = mpsc::channel(4096);
+    let watch = store
+        .raw
+        .watch(Hints::new(move |hint| _ = send.try_send(hint)));
+    let test = async {
+        let opening = async { while hints.recv().await.is_some_and(|it| it != Hint::Anything) {} };
+        let opened = tokio::time::timeout(patience, opening).await.is_ok();
+        assert!(
+            opened && !hints.is_closed(),
+            "`watch` did not send `Hint::Anything`"
+        );
+        test(hints).await;
+    };
+    tokio::select! {
+        biased;
+        end = watch => panic!("`watch` returned {end:?} though nothing failed"),
+        () = test => {}
+    }
+}
+
+pub async fn each_watch_begins_with_a_hint_of_anything(place: Place<impl StoreFactory>) {
+    for _ in 0..2 {
+        watching(&place.store(), place.factory.deadline() / 3, async |_| {}).await;
+    }
+}
+
+pub async fn commits_of_other_handles_are_hinted(place: Place<impl StoreFactory>) {
+    let (watcher, writer) = (place.store(), place.second().await);
+    let patience = place.factory.deadline() / 3;
+    let long = "\u{65e5}".repeat(85);
+    let mut few = [Stream::new("a"), Stream::of("p: {q}", "a,b '\"\\%")];
+    // More names than fit one message of most databases.
+    let mut many = Vec::from_iter((0..40).map(|n| Stream::of(&long, &format!("{n:n>255}"))));
+    let commits = [
+        vec![few[0].grow(1)],
+        Vec::from_iter(few.iter_mut().map(|stream| stream.grow(1))),
+        vec![few[1].delete()],
+        Vec::from_iter(many.iter_mut().map(|stream| stream.grow(1))),
+    ];
+    watching(&watcher, patience, async |mut hints| {
+        for mut unseen in commits {
+            while hints.try_recv().is_ok() {}
+            writer.apply(unseen.clone()).await;
+            while let Some(change) = unseen.first() {
+                let Ok(Some(hint)) = tokio::time::timeout(patience, hints.recv()).await else {
+                    panic!("no hint followed a commit to `{}`", change.stream);
+                };
+                unseen
+                    .retain(|it| hint != Hint::Anything && hint != Hint::Stream(it.stream.clone()));
+            }
+        }
+    })
+    .await;
+}
