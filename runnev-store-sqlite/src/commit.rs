@@ -1,0 +1,91 @@
+//! Stores a group of changes in one transaction, and so with one flush.
+
+use runnev_core::Seq;
+use runnev_core::store::{Change, Outcome, Trim};
+
+use crate::error::{Fault, Result};
+use crate::writer::{Patience, Writer};
+use crate::{outbox, states, trim};
+
+enum Failure {
+    /// Nothing was stored.
+    Undone(Fault),
+    /// The log may hold the transaction, to be found after a crash.
+    InDoubt(Fault),
+}
+
+pub(crate) fn commit(writer: &Writer, changes: &[Change], patience: &Patience) -> Vec<Outcome> {
+    let fail = |failure, count| {
+        let outcome = match failure {
+            Failure::Undone(fault) => Outcome::Refused(fault.about(&writer.path)),
+            Failure::InDoubt(fault) => Outcome::Unknown(fault.about(&writer.path)),
+        };
+        vec![outcome; count]
+    };
+    match transact(writer, changes, patience) {
+        Ok(outcomes) => outcomes,
+        // One change may be to blame, and must not fail the others. Savepoints would not do:
+        // a full disk undoes the whole transaction.
+        Err(Failure::Undone(fault)) if !fault.is_locked() => {
+            if fault.is_full() {
+                make_room(writer, patience);
+            }
+            let alone = |change| transact(writer, change, patience).unwrap_or_else(|f| fail(f, 1));
+            changes.chunks(1).flat_map(alone).collect()
+        }
+        Err(failure) => fail(failure, changes.len()),
+    }
+}
+
+fn transact(
+    writer: &Writer,
+    changes: &[Change],
+    patience: &Patience,
+) -> Result<Vec<Outcome>, Failure> {
+    let transaction = writer.begin(patience).map_err(Failure::Undone)?;
+    let outcomes = changes.iter().map(|change| apply(writer, change));
+    let outcomes = outcomes.collect::<Result<_>>().map_err(Failure::Undone)?;
+    match transaction.commit() {
+        Ok(()) => Ok(outcomes),
+        // The frame that marks a commit is the last, so it was not written whole.
+        Err(fault) if fault.is_full() => Err(Failure::Undone(fault)),
+        Err(fault) => Err(Failure::InDoubt(fault)),
+    }
+}
+
+fn apply(writer: &Writer, change: &Change) -> Result<Outcome> {
+    let db = &writer.db;
+    let old = states::find(db, &change.stream)?;
+    let version = old.as_ref().map(|old| old.state.version);
+    if version != change.expected || !outbox::take(db, &change.receipts)? {
+        return Ok(Outcome::Conflict(old.map(|old| old.state)));
+    }
+    let Some(state) = &change.state else {
+        if let Some(old) = old {
+            // Nothing should be left. If something is, the next stream to get this id must not
+            // inherit it.
+            while trim::free(db, &old.chain, Seq::MAX)? == Trim::More {}
+            states::remove(db, old.chain.stream)?;
+        }
+        return Ok(Outcome::Applied);
+    };
+    let mut chain = match old {
+        Some(old) => {
+            states::reindex(db, &old, state)?;
+            old.chain
+        }
+        None => states::create(db, &change.stream, state)?,
+    };
+    for record in &change.records {
+        chain.append(db, record)?;
+    }
+    states::save(db, writer.id, &chain, state)?;
+    Ok(Outcome::Applied)
+}
+
+/// Empties the log and the journal, so that the small changes that delete and trim streams still
+/// fit. If that fails too, the changes' own errors will tell.
+fn make_room(writer: &Writer, patience: &Patience) {
+    let _ = writer.restart_log();
+    let _ = writer.tidy(patience, |db| states::fold(db, states::last_entry(db)? - 1));
+}

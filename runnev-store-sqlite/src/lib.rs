@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod builder;
+mod chain;
+mod commit;
+mod error;
+mod outbox;
+mod pool;
+mod read;
+mod schema;
+mod states;
+mod store;
+mod trim;
+mod watch;
+mod writer;
+
+pub use builder::{SqliteStoreBuilder, Synchronous};
+pub use store::SqliteStore;

@@ -1,0 +1,76 @@
+//! The rows that the host inserts into `runnev_outbox`, from any driver, as TEXT or as BLOB.
+
+use runnev_core::store::OutboxRow;
+use rusqlite::{Connection, params};
+
+use crate::error::Result;
+
+pub(crate) const NOT_UTF8: &str = "the name of the project or the stream is not UTF-8";
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    pub(crate) rows: Vec<OutboxRow>,
+    /// The ids of rows whose names are not UTF-8. Mending those would publish to another stream.
+    pub(crate) unreadable: Vec<i64>,
+}
+
+pub(crate) fn pending(db: &Connection, limit: usize, max_bytes: usize) -> Result<Pending> {
+    let mut select = db.prepare_cached(
+        "SELECT id, CAST(project AS BLOB), CAST(stream AS BLOB), CAST(events AS BLOB), close
+         FROM runnev_outbox INDEXED BY runnev_outbox_pending WHERE error IS NULL ORDER BY id",
+    )?;
+    let mut rows = select.query([])?;
+    let mut pending = Pending::default();
+    let mut bytes = 0;
+    while pending.rows.len() + pending.unreadable.len() < limit
+        && let Some(row) = rows.next()?
+    {
+        let id = row.get(0)?;
+        let names = (
+            String::from_utf8(row.get(1)?),
+            String::from_utf8(row.get(2)?),
+        );
+        let (Ok(project), Ok(stream)) = names else {
+            pending.unreadable.push(id);
+            continue;
+        };
+        let mut found = OutboxRow::new(id, project, stream, row.get::<_, Vec<u8>>(3)?);
+        found.close = row.get(4)?;
+        bytes += found.events.len();
+        pending.rows.push(found);
+        if bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(pending)
+}
+
+/// The highest id of a row that waits to be published, or 0.
+pub(crate) fn last_pending(db: &Connection) -> Result<i64> {
+    let mut select = db.prepare_cached(
+        "SELECT coalesce(max(id), 0) FROM runnev_outbox INDEXED BY runnev_outbox_pending
+         WHERE error IS NULL",
+    )?;
+    Ok(select.query_row([], |row| row.get(0))?)
+}
+
+/// Deletes all the rows of `receipts`, or none if one is gone or rejected. Says which it did.
+pub(crate) fn take(db: &Connection, receipts: &[i64]) -> Result<bool> {
+    for id in receipts {
+        let sql = "SELECT 1 FROM runnev_outbox WHERE id = ?1 AND error IS NULL";
+        if !db.prepare_cached(sql)?.exists([id])? {
+            return Ok(false);
+        }
+    }
+    for id in receipts {
+        db.prepare_cached("DELETE FROM runnev_outbox WHERE id = ?1")?
+            .execute([id])?;
+    }
+    Ok(true)
+}
+
+pub(crate) fn reject(db: &Connection, id: i64, reason: &str) -> Result<()> {
+    db.prepare_cached("UPDATE runnev_outbox SET error = ?2 WHERE id = ?1")?
+        .execute(params![id, reason])?;
+    Ok(())
+}

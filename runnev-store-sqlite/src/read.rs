@@ -1,0 +1,110 @@
+//! The questions that change nothing. Each runs in one transaction, and so sees one moment.
+
+use runnev_core::store::{Bound, Listing, Range, Record, Slice, State};
+use runnev_core::{Name, Seq, StreamId, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use crate::chain::{Chain, Link};
+use crate::error::Result;
+use crate::states::{self, Stream};
+
+pub(crate) fn state(db: &Connection, id: &StreamId) -> Result<Option<State>> {
+    Ok(states::find(db, id)?.map(|stream| stream.state))
+}
+
+pub(crate) fn slice(db: &Connection, id: &StreamId, range: Range) -> Result<Slice> {
+    let Some(Stream { state, chain }) = states::find(db, id)? else {
+        return Ok(Slice::default());
+    };
+    let records = match range.from {
+        Bound::After(seq) => forwards(db, &chain, seq.max(state.floor), range)?,
+        Bound::Before(seq) => backwards(db, &chain, seq, state.floor, range)?,
+    };
+    Ok(Slice::new(Some(state), records))
+}
+
+/// Links lead only back, so it walks back from one mark after another.
+fn forwards(db: &Connection, chain: &Chain, mut after: Seq, range: Range) -> Result<Vec<Record>> {
+    let mut ahead = Vec::new();
+    let mut next = || {
+        if ahead.is_empty() {
+            ahead = chain.walk(db, chain.entry_above(db, after)?, after)?;
+        }
+        let Some(link) = ahead.pop() else {
+            return Ok(None);
+        };
+        after = link.seq;
+        Ok(Some(chain.fetch(db, link)?.0))
+    };
+    range.collect(std::iter::from_fn(|| next().transpose()))
+}
+
+fn backwards(
+    db: &Connection,
+    chain: &Chain,
+    before: Seq,
+    floor: Seq,
+    range: Range,
+) -> Result<Vec<Record>> {
+    let highest = before.saturating_sub(1).max(floor);
+    let mut link = chain.entry_above(db, highest)?;
+    if let Some(&first_too_high) = chain.walk(db, link, highest)?.last() {
+        link = chain.previous(db, first_too_high)?.unwrap_or(link);
+    }
+    range.collect(std::iter::from_fn(|| {
+        (link.seq > floor).then(|| {
+            let (record, previous) = chain.fetch(db, link)?;
+            link = previous;
+            Ok(record)
+        })
+    }))
+}
+
+pub(crate) fn keyed(db: &Connection, id: &StreamId, key: &str) -> Result<Option<Record>> {
+    let mut select = db.prepare_cached(
+        "SELECT stream, batch, seq FROM runnev_keys WHERE key = ?3
+         AND stream = (SELECT id FROM runnev_streams WHERE project = ?1 AND name = ?2)",
+    )?;
+    let found = select.query_row([id.project().as_str(), id.name().as_str(), key], |row| {
+        Ok((Chain::new(row.get(0)?), Link::at(row, 1)?))
+    });
+    let fetch = |(chain, link): (Chain, Link)| Ok(chain.fetch(db, link)?.0);
+    found.optional()?.map(fetch).transpose()
+}
+
+pub(crate) fn list(db: &Connection, listing: &Listing) -> Result<Vec<(Name, State)>> {
+    let mut select = db.prepare_cached(
+        "SELECT project, name FROM runnev_streams INDEXED BY runnev_streams_live
+         WHERE deleted = 0 AND project = ?1 AND name >= ?2 AND name <> ?3 ORDER BY name",
+    )?;
+    let after = listing.after.as_ref().map_or("", Name::as_str);
+    let from = after.max(&listing.prefix);
+    let mut rows = select.query([listing.project.as_str(), from, after])?;
+    let mut streams = Vec::new();
+    while streams.len() < listing.limit
+        && let Some(row) = rows.next()?
+    {
+        let id = stream_id(row)?;
+        if !id.name().as_str().starts_with(&listing.prefix) {
+            break;
+        }
+        streams.extend(state(db, &id)?.map(|state| (id.name().clone(), state)));
+    }
+    Ok(streams)
+}
+
+pub(crate) fn due(db: &Connection, now: Timestamp, limit: usize) -> Result<Vec<StreamId>> {
+    db.prepare_cached(
+        "SELECT project, name FROM runnev_streams INDEXED BY runnev_streams_due
+         WHERE due_at <= ?1 ORDER BY due_at",
+    )?
+    .query_and_then([now.as_millis()], stream_id)?
+    .take(limit)
+    .collect()
+}
+
+/// From a row that begins with the project and the name.
+pub(crate) fn stream_id(row: &Row<'_>) -> Result<StreamId> {
+    let name = |column| -> Result<Name> { Ok(Name::new(row.get::<_, String>(column)?)?) };
+    Ok(StreamId::new(name(0)?, name(1)?))
+}

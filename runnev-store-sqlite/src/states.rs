@@ -1,0 +1,136 @@
+//! Where a stream's state is kept.
+//!
+//! Updating it in place would dirty a page for nearly every stream of a commit. So a new state is
+//! appended to `runnev_journal`, and the narrow `runnev_latest` points to it. It is copied to the
+//! stream's own row only if it is still the latest when the journal drops it.
+
+use runnev_core::store::State;
+use runnev_core::{StreamId, Timestamp};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::chain::{self, Chain, Link};
+use crate::error::Result;
+
+/// How many states the journal keeps. A stream that changes once in so many is never copied.
+const JOURNAL_ROWS: i64 = 8192;
+/// How many are dropped at once. It bounds the pause that copying them can cause.
+const FOLD_ROWS: i64 = 512;
+
+pub(crate) struct Stream {
+    pub(crate) state: State,
+    pub(crate) chain: Chain,
+}
+
+pub(crate) fn find(db: &Connection, id: &StreamId) -> Result<Option<Stream>> {
+    let mut select = db.prepare_cached(
+        "SELECT version, head, floor, deleted, due_at, blob, id, newest_id, newest_seq, unmarked
+         FROM runnev_states WHERE project = ?1 AND name = ?2",
+    )?;
+    let found = select.query_row([id.project().as_str(), id.name().as_str()], |row| {
+        let mut state = State::new(row.get(0)?);
+        state.head = chain::seq_at(row, 1)?;
+        state.floor = chain::seq_at(row, 2)?;
+        state.deleted = row.get(3)?;
+        state.due_at = row.get::<_, Option<i64>>(4)?.map(Timestamp::from_millis);
+        state.blob = row.get::<_, Vec<u8>>(5)?.into();
+        let chain = Chain {
+            stream: row.get(6)?,
+            newest: Link::at(row, 7)?,
+            unmarked: row.get(9)?,
+        };
+        Ok(Stream { state, chain })
+    });
+    Ok(found.optional()?)
+}
+
+/// Makes the row of a stream whose first state is about to be saved.
+pub(crate) fn create(db: &Connection, id: &StreamId, state: &State) -> Result<Chain> {
+    db.prepare_cached(
+        "INSERT INTO runnev_streams (project, name, deleted, due_at,
+             version, head, floor, newest_id, newest_seq, unmarked, blob)
+         VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, 0, 0, 0, ?6)",
+    )?
+    .execute(params![
+        id.project().as_str(),
+        id.name().as_str(),
+        state.deleted,
+        state.due_at.map(Timestamp::as_millis),
+        // These two only take up the room that the state will need, so that pages need not split.
+        state.version,
+        &state.blob[..],
+    ])?;
+    Ok(Chain::new(db.last_insert_rowid()))
+}
+
+/// Updates the two fields that are indexed, and so stay in the stream's row. They seldom change.
+pub(crate) fn reindex(db: &Connection, old: &Stream, new: &State) -> Result<()> {
+    let stream = old.chain.stream;
+    if old.state.deleted != new.deleted {
+        db.prepare_cached("UPDATE runnev_streams SET deleted = ?2 WHERE id = ?1")?
+            .execute(params![stream, new.deleted])?;
+    }
+    if old.state.due_at != new.due_at {
+        db.prepare_cached("UPDATE runnev_streams SET due_at = ?2 WHERE id = ?1")?
+            .execute(params![stream, new.due_at.map(Timestamp::as_millis)])?;
+    }
+    Ok(())
+}
+
+pub(crate) fn save(db: &Connection, writer: i32, chain: &Chain, state: &State) -> Result<()> {
+    db.prepare_cached(
+        "INSERT INTO runnev_journal
+             (writer, stream, version, head, floor, newest_id, newest_seq, unmarked, blob)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+    )?
+    .execute(params![
+        writer,
+        chain.stream,
+        state.version,
+        chain::signed(state.head),
+        chain::signed(state.floor),
+        chain.newest.id,
+        chain::signed(chain.newest.seq),
+        chain.unmarked,
+        &state.blob[..],
+    ])?;
+    let entry = db.last_insert_rowid();
+    db.prepare_cached(
+        "INSERT INTO runnev_latest (stream, entry) VALUES (?1, ?2)
+         ON CONFLICT (stream) DO UPDATE SET entry = ?2",
+    )?
+    .execute([chain.stream, entry])?;
+    if entry % FOLD_ROWS == 0 && entry > JOURNAL_ROWS {
+        fold(db, entry - JOURNAL_ROWS)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn remove(db: &Connection, stream: i64) -> Result<()> {
+    db.prepare_cached("DELETE FROM runnev_streams WHERE id = ?1")?
+        .execute([stream])?;
+    db.prepare_cached("DELETE FROM runnev_latest WHERE stream = ?1")?
+        .execute([stream])?;
+    Ok(())
+}
+
+/// The id of the journal's last row, or 0. That row is never dropped, so ids only rise.
+pub(crate) fn last_entry(db: &Connection) -> Result<i64> {
+    let mut select = db.prepare_cached("SELECT coalesce(max(id), 0) FROM runnev_journal")?;
+    Ok(select.query_row([], |row| row.get(0))?)
+}
+
+/// Drops the journal's rows up to `entry`, after copying those that are still a stream's latest.
+pub(crate) fn fold(db: &Connection, entry: i64) -> Result<()> {
+    for sql in [
+        "UPDATE runnev_streams SET (version, head, floor, newest_id, newest_seq, unmarked, blob) =
+             (SELECT version, head, floor, newest_id, newest_seq, unmarked, blob
+              FROM runnev_journal
+              WHERE id = (SELECT entry FROM runnev_latest WHERE stream = runnev_streams.id))
+         WHERE id IN (SELECT stream FROM runnev_latest WHERE entry <= ?1)",
+        "DELETE FROM runnev_latest WHERE entry <= ?1",
+        "DELETE FROM runnev_journal WHERE id <= ?1",
+    ] {
+        db.prepare_cached(sql)?.execute([entry])?;
+    }
+    Ok(())
+}

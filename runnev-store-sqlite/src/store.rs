@@ -1,0 +1,163 @@
+//! The store, which hands each call to the writer's thread or to a reader's.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use runnev_core::store::{
+    Change, Hints, Listing, OutboxRow, Outcome, Range, Record, Slice, State, Store, StoreError,
+    Trim,
+};
+use runnev_core::{Name, StreamId, Timestamp, async_trait};
+use rusqlite::Connection;
+
+use crate::error::Result;
+use crate::pool::{Pool, Transaction};
+use crate::writer::{Patience, Writer};
+use crate::{SqliteStoreBuilder, commit, outbox, read, trim, watch};
+
+/// A [`Store`] in an SQLite file.
+///
+/// It runs SQLite on threads of its own. Dropping it waits while they close the file: the last
+/// connection to close moves the write-ahead log into it, which leaves one file that is whole.
+pub struct SqliteStore {
+    options: SqliteStoreBuilder,
+    readers: Pool<Connection>,
+    writer: Pool<Writer>,
+    writer_id: i32,
+}
+
+impl SqliteStore {
+    /// Opens the file at `path` with the default options, and makes it if it is missing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`SqliteStoreBuilder::open`].
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::builder(path).open().await
+    }
+
+    /// The options for opening the file at `path`.
+    pub fn builder(path: impl AsRef<Path>) -> SqliteStoreBuilder {
+        SqliteStoreBuilder::new(path.as_ref())
+    }
+
+    pub(crate) fn start(options: &SqliteStoreBuilder) -> Result<Self> {
+        let writer = Writer::open(options)?;
+        let readers = (0..options.readers).map(|_| options.reader());
+        Ok(Self {
+            options: options.clone(),
+            readers: Pool::new("runnev-read", readers.collect::<Result<_>>()?)?,
+            writer_id: writer.id,
+            writer: Pool::new("runnev-write", vec![writer])?,
+        })
+    }
+
+    async fn reading<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let job = self.readers.run(|db| {
+            let _snapshot = Transaction::read(db)?;
+            work(db)
+        });
+        job.await.map_err(|fault| fault.about(&self.options.path))
+    }
+
+    async fn writing<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Writer, &Patience) -> Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let caller = Arc::new(());
+        // The wait is counted from here, so that writes in the queue do not add theirs up.
+        let patience = Patience::new(self.options.lock_timeout, &caller);
+        let job = self.writer.run(move |writer| {
+            writer.bound_log();
+            work(writer, &patience)
+        });
+        job.await.map_err(|fault| fault.about(&self.options.path))
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
+        self.writing(move |writer, patience| Ok(commit::commit(writer, &changes, patience)))
+            .await
+    }
+
+    async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
+        let streams = streams.to_vec();
+        self.reading(move |db| streams.iter().map(|id| read::state(db, id)).collect())
+            .await
+    }
+
+    async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
+        let id = stream.clone();
+        self.reading(move |db| read::slice(db, &id, range)).await
+    }
+
+    async fn find_keys(
+        &self,
+        keys: &[(StreamId, String)],
+    ) -> Result<Vec<Option<Record>>, StoreError> {
+        let keys = keys.to_vec();
+        self.reading(move |db| {
+            keys.iter()
+                .map(|(id, key)| read::keyed(db, id, key))
+                .collect()
+        })
+        .await
+    }
+
+    async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
+        let id = stream.clone();
+        self.writing(move |writer, patience| writer.tidy(patience, |db| trim::trim(db, &id)))
+            .await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
+        let listing = listing.clone();
+        self.reading(move |db| read::list(db, &listing)).await
+    }
+
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
+        self.reading(move |db| read::due(db, now, limit)).await
+    }
+
+    async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
+        let ended = watch::watch(self.options.clone(), self.writer_id, hints).await;
+        ended.map_err(|fault| fault.about(&self.options.path))
+    }
+
+    async fn outbox(&self, limit: usize, max_bytes: usize) -> Result<Vec<OutboxRow>, StoreError> {
+        loop {
+            let pending = self
+                .reading(move |db| outbox::pending(db, limit, max_bytes))
+                .await?;
+            if pending.unreadable.is_empty() {
+                return Ok(pending.rows);
+            }
+            for id in pending.unreadable {
+                tracing::warn!(id, reason = outbox::NOT_UTF8, "rejected an outbox row");
+                self.reject_outbox_row(id, outbox::NOT_UTF8).await?;
+            }
+        }
+    }
+
+    async fn reject_outbox_row(&self, id: i64, reason: &str) -> Result<(), StoreError> {
+        let reason = reason.to_owned();
+        self.writing(move |writer, patience| {
+            writer.tidy(patience, |db| outbox::reject(db, id, &reason))
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for SqliteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteStore")
+            .field("path", &self.options.path)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,160 @@
+//! The one connection that writes: waiting for the lock, flushing, and keeping the log short.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use runnev_core::store::StoreErrorKind;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::error::{Fault, Result};
+use crate::pool::Transaction;
+use crate::{SqliteStoreBuilder, Synchronous, schema};
+
+/// The size from which the writer waits for readers to leave the write-ahead log. SQLite starts it
+/// over at about 4 MB by itself, but only at a moment when nobody is reading.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+/// How long it waits for them. The store's own reads are much shorter.
+const READERS_WAIT: Duration = Duration::from_millis(250);
+
+/// How long a write waits for the lock: until a deadline, or until its caller is gone.
+pub(crate) struct Patience {
+    deadline: Instant,
+    caller: Weak<()>,
+}
+
+impl Patience {
+    pub(crate) fn new(timeout: Duration, caller: &Arc<()>) -> Self {
+        Self {
+            deadline: Instant::now() + timeout,
+            caller: Arc::downgrade(caller),
+        }
+    }
+
+    /// Tries until the file is not locked. SQLite's own wait does not cover the switch to WAL,
+    /// and backs off to 100 ms, at which it would seldom hit the gap between a busy peer's commits.
+    fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt() {
+                Err(fault) if fault.is_locked() && self.remains() => {
+                    std::thread::sleep(Duration::from_micros(fastrand::u64(100..1000)));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn remains(&self) -> bool {
+        Instant::now() < self.deadline && self.caller.strong_count() > 0
+    }
+}
+
+pub(crate) struct Writer {
+    pub(crate) db: Connection,
+    pub(crate) path: PathBuf,
+    /// Marks this store's rows in the journal, so that its watcher can pass over them.
+    pub(crate) id: i32,
+    synchronous: Synchronous,
+    log: PathBuf,
+    log_limit: u64,
+}
+
+impl Writer {
+    pub(crate) fn open(options: &SqliteStoreBuilder) -> Result<Self> {
+        let db = options.connect(OpenFlags::SQLITE_OPEN_CREATE)?;
+        db.busy_timeout(Duration::ZERO)?;
+        let caller = Arc::new(());
+        Patience::new(options.lock_timeout, &caller).retry(|| prepare(&db))?;
+        if let Some(bytes) = options.max_file_bytes {
+            let page: u32 = db.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+            let pages = (bytes / u64::from(page)).clamp(1, u32::MAX.into());
+            db.query_row(&format!("PRAGMA max_page_count = {pages}"), [], |_| Ok(()))?;
+        }
+        let mut log = options.path.clone().into_os_string();
+        log.push("-wal");
+        Ok(Self {
+            db,
+            path: options.path.clone(),
+            id: fastrand::i32(..),
+            synchronous: options.synchronous,
+            log: log.into(),
+            log_limit: MAX_LOG_BYTES,
+        })
+    }
+
+    /// Begins a write that is as durable as the options say.
+    pub(crate) fn begin(&self, patience: &Patience) -> Result<Transaction<'_>> {
+        self.begin_at(self.synchronous, patience)
+    }
+
+    /// Runs a write that need not be flushed, since it would be asked for again if it were lost.
+    /// The log is written in order, so the next commit's flush covers it.
+    pub(crate) fn tidy<T>(
+        &self,
+        patience: &Patience,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let transaction = self.begin_at(Synchronous::Normal, patience)?;
+        let result = work(&self.db)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
+    fn begin_at(&self, synchronous: Synchronous, patience: &Patience) -> Result<Transaction<'_>> {
+        let transaction = patience.retry(|| {
+            // Never cached: this pragma takes effect when it is parsed.
+            self.db.execute_batch(match synchronous {
+                Synchronous::Full => "PRAGMA synchronous = FULL",
+                Synchronous::Normal => "PRAGMA synchronous = NORMAL",
+            })?;
+            Transaction::write(&self.db)
+        })?;
+        // A newer release may have upgraded the file since it was opened.
+        schema::check_version(&self.db)?;
+        Ok(transaction)
+    }
+
+    /// Empties the log if reads that overlap have kept SQLite from starting it over.
+    pub(crate) fn bound_log(&mut self) {
+        let bytes = self.log.metadata().map_or(0, |log| log.len());
+        if bytes <= MAX_LOG_BYTES {
+            self.log_limit = MAX_LOG_BYTES;
+        } else if bytes > self.log_limit && !matches!(self.restart_log(), Ok(true)) {
+            // Waiting at every commit would hold up publishing for as long as that read lasts.
+            self.log_limit = bytes + MAX_LOG_BYTES;
+            tracing::warn!(
+                file = ?self.log,
+                bytes,
+                "SQLite's write-ahead log cannot be emptied, and grows; look for a long transaction"
+            );
+        }
+    }
+
+    /// Moves the log into the file, so that the next write starts it over. Says whether it could.
+    pub(crate) fn restart_log(&self) -> Result<bool> {
+        self.db.busy_timeout(READERS_WAIT)?;
+        let sql = "PRAGMA wal_checkpoint(RESTART)";
+        let blocked = self.db.query_row(sql, [], |row| row.get::<_, bool>(0));
+        self.db.busy_timeout(Duration::ZERO)?;
+        Ok(!blocked?)
+    }
+}
+
+fn prepare(db: &Connection) -> Result<()> {
+    // Before anything is written, so that a file that is refused stays as it was.
+    schema::inspect(db)?;
+    let mode: String = db.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+    if mode != "wal" {
+        let cause = "it cannot have a write-ahead log; keep it on a local disk";
+        return Err(Fault::new(StoreErrorKind::Misconfigured, cause));
+    }
+    // On macOS, a flush without `fullfsync` stops at the drive's cache.
+    db.execute_batch(
+        "PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192",
+    )?;
+    let shrink = format!("PRAGMA journal_size_limit = {MAX_LOG_BYTES}");
+    db.query_row(&shrink, [], |_| Ok(()))?;
+    let transaction = Transaction::write(db)?;
+    schema::migrate(db)?;
+    transaction.commit()
+}

@@ -1,0 +1,7 @@
+//! The SQLite store against real files.
+
+mod layout;
+mod opening;
+mod sharing;
+mod space;
+mod support;
