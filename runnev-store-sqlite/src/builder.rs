@@ -65,7 +65,8 @@ impl SqliteStoreBuilder {
     }
 
     /// How often to look for other processes' batches and for new outbox rows: every 5 ms by
-    /// default, and every millisecond at most.
+    /// default, and every millisecond at most. Until the first of those turns up, the store looks
+    /// no more than every 50 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.poll_interval = interval.max(Duration::from_millis(1));
         self

@@ -1,6 +1,7 @@
 //! Notices what others commit. SQLite tells no other process of a commit, so a thread polls.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
 
 use runnev_core::store::{Hint, Hints};
 use rusqlite::{Connection, params};
@@ -9,6 +10,10 @@ use tokio::sync::oneshot;
 use crate::error::Result;
 use crate::pool::{self, Threads, Transaction};
 use crate::{SqliteStoreBuilder, outbox, read, states};
+
+/// The pause until there has been something to tell. Most files have one writer and no outbox
+/// rows, and waking up 200 times a second for nothing takes about a hundredth of a core.
+const LONE_PAUSE: Duration = Duration::from_millis(50);
 
 /// Sends hints until it fails or is dropped. `writer` is the store's own, whose commits need none.
 pub(crate) async fn watch(options: SqliteStoreBuilder, writer: i32, hints: Hints) -> Result<()> {
@@ -33,20 +38,23 @@ fn poll(
     let mut entry = states::last_entry(&db)?;
     let mut outbox_row = outbox::last_pending(&db)?;
     hints.send(Hint::Anything);
-    while stop.recv_timeout(options.poll_interval) == Err(RecvTimeoutError::Timeout) {
-        let _snapshot = Transaction::read(&db)?;
-        let now = data_version(&db)?;
-        if now == version {
+    let mut pause = options.poll_interval.max(LONE_PAUSE);
+    while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let seen = std::mem::replace(&mut version, data_version(&db)?);
+        if seen == version {
             continue;
         }
-        version = now;
-        changed_since(&db, entry, writer, hints)?;
+        let _snapshot = Transaction::read(&db)?;
+        let mut news = changed_since(&db, entry, writer)?;
         entry = states::last_entry(&db)?;
-        let last = outbox::last_pending(&db)?;
-        if last > outbox_row {
-            hints.send(Hint::Outbox);
+        let seen = std::mem::replace(&mut outbox_row, outbox::last_pending(&db)?);
+        if outbox_row > seen {
+            news.push(Hint::Outbox);
         }
-        outbox_row = last;
+        for hint in news {
+            pause = options.poll_interval;
+            hints.send(hint);
+        }
     }
     Ok(())
 }
@@ -58,19 +66,16 @@ fn data_version(db: &Connection) -> Result<i64> {
 }
 
 /// Names the streams that other writers have changed since the journal's row `entry`.
-fn changed_since(db: &Connection, entry: i64, writer: i32, hints: &Hints) -> Result<()> {
+fn changed_since(db: &Connection, entry: i64, writer: i32) -> Result<Vec<Hint>> {
     let mut dropped =
         db.prepare_cached("SELECT 1 WHERE (SELECT min(id) FROM runnev_journal) > ?1")?;
     if dropped.exists([entry + 1])? {
-        hints.send(Hint::Anything);
-        return Ok(());
+        return Ok(vec![Hint::Anything]);
     }
     let mut select = db.prepare_cached(
         "SELECT project, name FROM runnev_streams
          WHERE id IN (SELECT stream FROM runnev_journal WHERE id > ?1 AND writer <> ?2)",
     )?;
-    for stream in select.query_and_then(params![entry, writer], read::stream_id)? {
-        hints.send(Hint::Stream(stream?));
-    }
-    Ok(())
+    let streams = select.query_and_then(params![entry, writer], read::stream_id)?;
+    streams.map(|stream| stream.map(Hint::Stream)).collect()
 }

@@ -1,5 +1,6 @@
 //! The SQLite store against real files.
 
+mod kit;
 mod layout;
 mod opening;
 mod sharing;
