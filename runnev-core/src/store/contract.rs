@@ -11,6 +11,12 @@ use crate::vocabulary::{Name, StreamId, Timestamp};
 /// Keeps streams. The hub decides everything (numbers, duplicates, closing, retention), and a
 /// store only keeps what it is given.
 ///
+/// This is a whole store, and it passes the test kit (`store_tests!`, in the `testing` feature):
+///
+/// ```
+#[doc = include_str!("example.rs")]
+/// ```
+///
 /// These promises hold for every method:
 ///
 /// - **No answer is older than a commit that has been answered**, through this handle or any

@@ -1,10 +1,12 @@
 //! Calls that overlap, through two handles, and calls that are dropped.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use tokio::time::{sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Place;
@@ -41,16 +43,20 @@ pub(super) async fn race(handles: &[Handle; 2], commits: Vec<Vec<Change>>) -> Ve
 async fn while_writing(writer: Handle, changes: Vec<Change>, look: impl AsyncFn()) {
     let done = CancellationToken::new();
     let guard = done.clone().drop_guard();
+    let looking = Arc::new(Notify::new());
+    let look_begun = looking.clone();
     let writing = parallel(async move {
         let _done_when_dropped = guard;
         for change in changes {
+            // So that the two overlap, however busy the machine is.
+            look_begun.notified().await;
             let id = change.stream.clone();
             writer.apply([change]).await;
             writer.trim(&id).await;
-            sleep(Duration::from_millis(1)).await;
         }
     });
     while !done.is_cancelled() {
+        looking.notify_one();
         look().await;
         tokio::task::yield_now().await;
     }
