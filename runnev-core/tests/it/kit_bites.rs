@@ -11,6 +11,12 @@ mod without_a_flaw {
     runnev_core::store_tests!(factory: Flawed::new(Flaw::None), groups: [watch, outbox]);
 }
 
+mod with_a_driver_that_resends {
+    use super::{Flaw, Flawed};
+
+    runnev_core::store_tests!(factory: Flawed::new(Flaw::CannotProveAConflict));
+}
+
 /// No test passes by doing nothing.
 mod when_the_store_is_down {
     use super::{Flaw, Flawed};

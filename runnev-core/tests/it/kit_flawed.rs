@@ -20,6 +20,8 @@ const GAP: Duration = Duration::from_millis(20);
 pub(crate) enum Flaw {
     None,
     IsDown,
+    /// Within the contract, if the factory says so.
+    CannotProveAConflict,
     IgnoresVersions,
     ComparesVersionsAsFloats,
     ChecksAndLaterWrites,
@@ -102,6 +104,9 @@ impl Flawed {
         let present = self.version(&change.stream).await?;
         let float = |version: Option<i64>| version.map(|version| version as f64);
         match self.flaw {
+            Flaw::CannotProveAConflict if present != change.expected => {
+                return Ok(Outcome::Unknown(StoreError::unavailable("maybe resent")));
+            }
             Flaw::IgnoresVersions => change.expected = present,
             Flaw::ComparesVersionsAsFloats if float(present) == float(change.expected) => {
                 change.expected = present;
@@ -281,6 +286,10 @@ impl StoreFactory for Flawed {
                 ..self.clone()
             },
         })
+    }
+
+    fn resends_commits(&self) -> bool {
+        self.flaw == Flaw::CannotProveAConflict
     }
 
     fn deadline(&self) -> Duration {
