@@ -1,0 +1,146 @@
+//! The store's options, and connecting with them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use redis::{Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo};
+use redis::{IntoConnectionInfo, ProtocolVersion, TlsCertificates};
+use runnev_core::store::StoreError;
+
+use crate::error::misconfigured;
+use crate::node::Node;
+use crate::router::Router;
+use crate::schema::Keys;
+use crate::store::{RedisStore, Shared};
+use crate::{commit, durability};
+
+/// The options of a [`RedisStore`], from [`RedisStore::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct RedisStoreBuilder {
+    url: String,
+    key_prefix: String,
+    timeout: Duration,
+    certificates: TlsCertificates,
+}
+
+impl RedisStoreBuilder {
+    pub(crate) fn new(url: String) -> Self {
+        Self {
+            url,
+            key_prefix: "runnev:".to_owned(),
+            timeout: Duration::from_secs(5),
+            certificates: TlsCertificates {
+                client_tls: None,
+                root_cert: None,
+            },
+        }
+    }
+
+    /// What every key and channel of the store begins with: `runnev:` by default. Stores with
+    /// different prefixes share nothing. It cannot hold `{` or `}`.
+    pub fn key_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.key_prefix = prefix.into();
+        self
+    }
+
+    /// How long to wait for a connection, and for an answer: 5 seconds each by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Trusts the certificates in `pem` instead of the system's. It needs a `rediss://` URL.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.certificates.root_cert = Some(pem.into());
+        self
+    }
+
+    /// Shows this certificate chain and proves it with this key, both in PEM, to a server that
+    /// asks its clients for one. It needs a `rediss://` URL.
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.certificates.client_tls = Some(ClientTlsConfig {
+            client_cert: chain.into(),
+            client_key: key.into(),
+        });
+        self
+    }
+
+    /// Connects as [`RedisStore::connect`] does, with these options.
+    pub async fn connect(self) -> Result<RedisStore, StoreError> {
+        let keys = Keys::new(self.key_prefix)?;
+        let info = parse_url(&self.url)?;
+        let shared = Shared {
+            channel: keys.channel(info.redis_settings().db()),
+            sender: format!("{:016x}", fastrand::u64(..)),
+            keys,
+            router: Router::new(Node::new(client(info, self.certificates)?, self.timeout)),
+        };
+        commit::prepare(&shared).await?;
+        let masters = shared.router.masters();
+        join_all(masters.iter().map(|node| durability::warn_of_risks(node))).await;
+        Ok(RedisStore(Arc::new(shared)))
+    }
+}
+
+/// Leaves out the URL and the certificates, which hold secrets.
+impl fmt::Debug for RedisStoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStoreBuilder")
+            .field("key_prefix", &self.key_prefix)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
+}
+
+/// No error here quotes the URL: in one that is malformed, any part may be the password.
+fn parse_url(text: &str) -> Result<ConnectionInfo, StoreError> {
+    let invalid = |why: &str| {
+        misconfigured(format!(
+            "the Redis URL is not valid{why}; write redis://USER:PASSWORD@HOST:PORT/DATABASE, or \
+             rediss:// for TLS, and percent-encode any `/`, `?`, `#` or `%` in the password"
+        ))
+    };
+    let url = redis::parse_redis_url(text).ok_or_else(|| invalid(""))?;
+    let tail = [Some(url.path()), url.query(), url.fragment()];
+    if tail.into_iter().flatten().any(|part| part.contains('@')) {
+        return Err(invalid(" (it has an `@` after the host)"));
+    }
+    let info = url.into_connection_info().map_err(|cause| {
+        let text = cause.to_string();
+        invalid(&format!(
+            " ({})",
+            text.split(" - ").next().unwrap_or_default()
+        ))
+    })?;
+    let tcp = info.tcp_settings().clone().set_nodelay(true);
+    let redis = info
+        .redis_settings()
+        .clone()
+        .set_protocol(ProtocolVersion::RESP2);
+    Ok(info.set_tcp_settings(tcp).set_redis_settings(redis))
+}
+
+fn client(info: ConnectionInfo, certificates: TlsCertificates) -> Result<Client, StoreError> {
+    let has_certificates = certificates.root_cert.is_some() || certificates.client_tls.is_some();
+    if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
+        // The driver uses the process's provider, and panics if the host's build has two and
+        // names neither. This fails, harmlessly, if the host has named one.
+        #[allow(deprecated, reason = "ring builds with a C compiler alone")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+    } else if has_certificates {
+        return Err(misconfigured("certificates need a rediss:// URL"));
+    }
+    let client = if has_certificates {
+        Client::build_with_tls(info, certificates)
+    } else {
+        Client::open(info)
+    };
+    client.map_err(|cause| misconfigured("the certificates are not valid PEM").with_source(cause))
+}

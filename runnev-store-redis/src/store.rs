@@ -1,0 +1,98 @@
+//! The store's handle, and the [`Store`] trait on it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use runnev_core::store::{
+    Change, Hints, Listing, Outcome, Range, Record, Slice, State, Store, StoreError, Trim,
+};
+use runnev_core::{Name, StreamId, Timestamp, async_trait};
+
+use crate::builder::RedisStoreBuilder;
+use crate::router::Router;
+use crate::schema::Keys;
+use crate::{commit, read, trim, watch};
+
+/// Keeps streams in Redis 7 or later, or in Valkey: one server or a cluster.
+///
+/// It connects again by itself after an outage. Clones share their connections and count as one
+/// node, so they get no hints of each other's commits: connect once for each hub.
+#[derive(Clone)]
+pub struct RedisStore(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) router: Router,
+    pub(crate) keys: Keys,
+    /// Where hints are published.
+    pub(crate) channel: String,
+    /// This handle's random name, by which it knows its own hints.
+    pub(crate) sender: String,
+}
+
+impl RedisStore {
+    /// Connects to `redis://USER:PASSWORD@HOST:PORT/DATABASE`, or `rediss://…` for TLS. Only the
+    /// host is required. For a cluster, name any of its servers.
+    ///
+    /// It fails if the server cannot be reached or written to, or holds streams in a newer
+    /// format. It logs a warning for each server setting that can lose acknowledged batches.
+    pub async fn connect(url: impl Into<String>) -> Result<Self, StoreError> {
+        Self::builder(url).connect().await
+    }
+
+    /// Like [`connect`](Self::connect), with options.
+    pub fn builder(url: impl Into<String>) -> RedisStoreBuilder {
+        RedisStoreBuilder::new(url.into())
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let masters = self.0.router.masters();
+        let servers: Vec<_> = masters
+            .iter()
+            .map(|node| node.address().to_string())
+            .collect();
+        f.debug_struct("RedisStore")
+            .field("servers", &servers)
+            .field("keys", &self.0.keys)
+            .finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
+        Ok(commit::commit(&self.0, &changes).await)
+    }
+
+    async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
+        read::state(&self.0, streams).await
+    }
+
+    async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
+        read::read(&self.0, stream, range).await
+    }
+
+    async fn find_keys(
+        &self,
+        keys: &[(StreamId, String)],
+    ) -> Result<Vec<Option<Record>>, StoreError> {
+        read::find_keys(&self.0, keys).await
+    }
+
+    async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
+        trim::trim(&self.0, stream).await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
+        read::list(&self.0, listing).await
+    }
+
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
+        read::due(&self.0, now, limit).await
+    }
+
+    async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
+        watch::watch(&self.0, &hints).await
+    }
+}

@@ -1,0 +1,10 @@
+//! The store against real servers. Run with `-- --include-ignored` where `redis-server` and
+//! `openssl` are installed.
+
+mod cluster;
+mod connecting;
+mod failures;
+mod kit;
+mod support;
+mod tls;
+mod warnings;
