@@ -150,7 +150,7 @@ fn prepare(db: &Connection) -> Result<()> {
     }
     // On macOS, a flush without `fullfsync` stops at the drive's cache.
     db.execute_batch(
-        "PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192",
+        "PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16384",
     )?;
     let shrink = format!("PRAGMA journal_size_limit = {MAX_LOG_BYTES}");
     db.query_row(&shrink, [], |_| Ok(()))?;
