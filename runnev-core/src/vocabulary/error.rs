@@ -132,6 +132,43 @@ impl Error {
         self
     }
 
+    pub(crate) fn invalid_request(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, detail)
+    }
+
+    pub(crate) fn cursor_conflict(expected: Seq, head: Seq) -> Self {
+        let detail = format!("the stream's cursor is {head}, not {expected}; read on from there");
+        Self {
+            cursor: Some(head),
+            ..Self::new(ErrorKind::CursorConflict, detail)
+        }
+    }
+
+    pub(crate) fn stream_closed() -> Self {
+        Self::new(
+            ErrorKind::StreamClosed,
+            "the stream is closed and takes no more batches",
+        )
+    }
+
+    pub(crate) fn stream_deleted() -> Self {
+        Self::new(
+            ErrorKind::StreamDeleted,
+            "the stream was deleted; only a PUT makes it again",
+        )
+    }
+
+    pub(crate) fn stream_not_found() -> Self {
+        Self::new(
+            ErrorKind::StreamNotFound,
+            "the stream does not exist; a publish or a PUT makes it",
+        )
+    }
+
+    pub(crate) fn draining() -> Self {
+        Self::new(ErrorKind::Draining, "this node is stopping; try another")
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -1,11 +1,27 @@
 //! The words that every other module uses. Nothing here does I/O.
 
+mod batch;
 mod error;
+mod events;
+mod filter;
+mod item;
+pub(crate) mod json;
+mod metadata;
 mod name;
+mod pattern;
+mod settings;
 mod time;
 
+pub use batch::{Batch, Event, Receipt};
 pub use error::{Error, ErrorKind};
+pub(crate) use events::{EventLimits, Events};
+pub use filter::Filter;
+pub use item::{End, EndReason, Gap, GapReason, Item, UnauthorizedReason};
+pub use metadata::Metadata;
 pub use name::{Name, StreamId};
+pub use pattern::Pattern;
+pub use settings::Settings;
+pub(crate) use time::timer_safe;
 pub use time::{TimeSource, Timestamp};
 
 /// A batch's number within its stream. As a cursor, 0 stands before the first batch.

@@ -105,3 +105,11 @@ impl<F: Fn() -> SystemTime + Send + Sync + 'static> TimeSource for F {
         self()
     }
 }
+
+/// Brings a configured time within what timers take: zero would spin, and `MAX` would overflow.
+pub(crate) fn timer_safe(duration: Duration) -> Duration {
+    duration.clamp(
+        Duration::from_millis(1),
+        Duration::from_secs(365 * 24 * 3600),
+    )
+}

@@ -5,3 +5,5 @@ mod kit_example;
 mod kit_faults;
 mod kit_flawed;
 mod kit_memory;
+mod support;
+mod timers;

@@ -1,0 +1,123 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+
+use super::Grant;
+use crate::vocabulary::{Error, Timestamp};
+
+/// Finds out what a request may do.
+///
+/// [`Keys`](super::Keys), [`FromMiddleware`] and [`AllowAll`] are authorizers. So is a pair of
+/// them, whose second is asked when the first finds no credential that it knows.
+///
+/// ```
+/// use runnev_core::access::{Action, Authorizer, Credentials, Grant};
+/// use runnev_core::{Error, Pattern, async_trait};
+/// # async fn user_of(session: &str) -> Option<u64> { None }
+///
+/// struct Sessions;
+///
+/// #[async_trait]
+/// impl Authorizer for Sessions {
+///     async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+///         let Some(session) = request.bearer() else { return Ok(None) };
+///         let Some(user) = user_of(session).await else { return Ok(None) };
+///         Ok(Some(Grant::new([Pattern::prefix(format!("user:{user}:"))?], [Action::Read])))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Authorizer: Send + Sync + 'static {
+    /// The request's grant, or `None` if it has no credential that this authorizer knows, which
+    /// is a 401.
+    ///
+    /// If the answer cannot be found out just now, fail with
+    /// [`StoreUnavailable`](crate::ErrorKind::StoreUnavailable), so that browsers come back. That
+    /// is also what happens when this panics or passes the hub's store timeout.
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error>;
+}
+
+/// What an [`Authorizer`] sees of a request.
+pub struct Credentials<'a> {
+    pub(crate) parts: &'a Parts,
+    pub(crate) token: Option<&'a str>,
+    pub(crate) now: Timestamp,
+}
+
+impl<'a> Credentials<'a> {
+    /// What follows `Bearer` in the `Authorization` header.
+    pub fn bearer(&self) -> Option<&'a str> {
+        bearer(self.parts)
+    }
+
+    /// The query parameter `token`, for clients that cannot set a header.
+    pub fn token(&self) -> Option<&'a str> {
+        self.token
+    }
+
+    /// The request's head, for cookies and the like. Its path is relative to the mount point.
+    pub fn parts(&self) -> &'a Parts {
+        self.parts
+    }
+
+    /// The hub's time.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+}
+
+pub(crate) fn bearer(parts: &Parts) -> Option<&str> {
+    let value = std::str::from_utf8(parts.headers.get(AUTHORIZATION)?.as_bytes()).ok()?;
+    let (scheme, credential) = value.trim().split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(credential.trim_start())
+}
+
+impl fmt::Debug for Credentials<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").finish_non_exhaustive()
+    }
+}
+
+/// Takes the [`Grant`] that the host's middleware put in the request's extensions.
+#[derive(Clone, Copy, Debug)]
+pub struct FromMiddleware;
+
+#[async_trait]
+impl Authorizer for FromMiddleware {
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        Ok(request.parts.extensions.get::<Grant>().cloned())
+    }
+}
+
+/// Lets anyone do anything in every project: for tests, or behind a gate of the host's own.
+#[derive(Clone, Copy, Debug)]
+pub struct AllowAll;
+
+#[async_trait]
+impl Authorizer for AllowAll {
+    async fn authorize(&self, _: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        Ok(Some(Grant::all()))
+    }
+}
+
+#[async_trait]
+impl<A: Authorizer, B: Authorizer> Authorizer for (A, B) {
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        match self.0.authorize(request).await? {
+            None => self.1.authorize(request).await,
+            grant => Ok(grant),
+        }
+    }
+}
+
+#[async_trait]
+impl<A: Authorizer + ?Sized> Authorizer for Arc<A> {
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        (**self).authorize(request).await
+    }
+}

@@ -1,0 +1,194 @@
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use serde::{Deserialize, Serialize};
+
+use super::token::Signer;
+use crate::vocabulary::{Error, ErrorKind, Name, Pattern, StreamId, Timestamp};
+
+/// Something that can be done to a stream. None implies another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Action {
+    /// Subscribe, list, and read metadata and history.
+    Read,
+    /// Publish batches, and close.
+    Publish,
+    /// Close, without being able to publish: a Stop button.
+    Close,
+    /// Change the settings, and delete.
+    Manage,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Publish => "publish",
+            Self::Close => "close",
+            Self::Manage => "manage",
+        })
+    }
+}
+
+pub(crate) type Revocation = Shared<BoxFuture<'static, ()>>;
+
+/// What a credential may do: some actions, on some streams, in some projects.
+///
+/// ```
+/// # use runnev_core::{Pattern, access::{Action, Grant}};
+/// # let user_id = 7;
+/// let grant = Grant::new([Pattern::exact(format!("inbox:{user_id}"))?], [Action::Read]);
+/// # Ok::<(), runnev_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Grant(Arc<Terms>);
+
+#[derive(Clone)]
+pub(crate) struct Terms {
+    projects: Vec<Pattern>,
+    pub(crate) streams: Vec<Pattern>,
+    pub(crate) actions: Vec<Action>,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) revocations: Vec<Revocation>,
+    pub(crate) holder: Option<Arc<str>>,
+    /// Only an API key's grant has one.
+    pub(crate) signer: Option<Signer>,
+}
+
+impl Grant {
+    /// `actions` on `streams`, in the project `default`.
+    pub fn new(
+        streams: impl IntoIterator<Item = Pattern>,
+        actions: impl IntoIterator<Item = Action>,
+    ) -> Self {
+        Self(Arc::new(Terms {
+            projects: vec![Name::default_project().into()],
+            streams: streams.into_iter().collect(),
+            actions: actions.into_iter().collect(),
+            expires_at: None,
+            revocations: Vec::new(),
+            holder: None,
+            signer: None,
+        }))
+    }
+
+    /// Every action on every stream in every project.
+    pub fn all() -> Self {
+        let actions = [Action::Read, Action::Publish, Action::Close, Action::Manage];
+        Self::new([Pattern::all()], actions).projects([Pattern::all()])
+    }
+
+    /// Makes it hold in these projects, in place of `default`.
+    #[must_use]
+    pub fn projects(self, projects: impl IntoIterator<Item = Pattern>) -> Self {
+        self.with(|terms| terms.projects = projects.into_iter().collect())
+    }
+
+    /// Ends it, and the subscriptions that it opened, at `time`.
+    #[must_use]
+    pub fn expires_at(self, time: impl Into<Timestamp>) -> Self {
+        self.with(|terms| terms.expires_at = Some(time.into()))
+    }
+
+    /// Ends it, and the subscriptions that it opened, when `revoked` completes.
+    #[must_use]
+    pub fn until(self, revoked: impl Future<Output = ()> + Send + 'static) -> Self {
+        // A signal that panics has completed too: access fails closed.
+        let revoked = AssertUnwindSafe(revoked)
+            .catch_unwind()
+            .map(drop)
+            .boxed()
+            .shared();
+        self.with(|terms| terms.revocations.push(revoked))
+    }
+
+    /// Names whom it is for, such as a user's id. The cap on subscriptions for each credential
+    /// counts by this name, and does not apply to a grant without one.
+    #[must_use]
+    pub fn holder(self, name: impl AsRef<str>) -> Self {
+        self.with(|terms| terms.holder = Some(name.as_ref().into()))
+    }
+
+    /// Whether its projects, streams and actions reach to `action` on `stream`.
+    pub fn allows(&self, action: Action, stream: &StreamId) -> bool {
+        self.allows_in(action, stream.project())
+            && self
+                .0
+                .streams
+                .iter()
+                .any(|streams| streams.matches(stream.name()))
+    }
+
+    pub(crate) fn allows_in(&self, action: Action, project: &Name) -> bool {
+        self.0.actions.contains(&action) && self.0.projects.iter().any(|p| p.matches(project))
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.0
+    }
+
+    pub(super) fn with(mut self, change: impl FnOnce(&mut Terms)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// The project of a request that names none.
+    pub(crate) fn implied_project(&self) -> Name {
+        let only = match &self.0.projects[..] {
+            [first, rest @ ..] if rest.iter().all(|other| other == first) => first.name(),
+            _ => None,
+        };
+        only.unwrap_or_else(Name::default_project)
+    }
+
+    /// Whether it allows all that `other` does, leaving aside for how long.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let covers = |wide: &[Pattern], narrow: &[Pattern]| {
+            narrow
+                .iter()
+                .all(|narrow| wide.iter().any(|wide| wide.covers(narrow)))
+        };
+        let (wide, narrow) = (&*self.0, &*other.0);
+        covers(&wide.projects, &narrow.projects)
+            && covers(&wide.streams, &narrow.streams)
+            && narrow
+                .actions
+                .iter()
+                .all(|action| wide.actions.contains(action))
+    }
+
+    pub(crate) fn check_valid(&self, now: Timestamp) -> Result<(), Error> {
+        if self.0.expires_at.is_some_and(|at| at <= now) {
+            return Err(unauthorized("the credential has expired; get a new one"));
+        }
+        if self
+            .0
+            .revocations
+            .iter()
+            .any(|signal| signal.clone().now_or_never().is_some())
+        {
+            return Err(unauthorized("the credential was revoked; get a new one"));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn unauthorized(detail: &str) -> Error {
+    Error::new(ErrorKind::Unauthorized, detail)
+}
+
+impl fmt::Debug for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Grant")
+            .field("projects", &self.0.projects)
+            .field("streams", &self.0.streams)
+            .field("actions", &self.0.actions)
+            .field("expires_at", &self.0.expires_at)
+            .finish_non_exhaustive()
+    }
+}

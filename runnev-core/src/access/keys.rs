@@ -1,0 +1,242 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::RwLock;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio_util::sync::CancellationToken;
+
+use super::token::{self, Sha, Signer, Unverified};
+use super::{Authorizer, Credentials, Grant, unauthorized};
+use crate::vocabulary::Error;
+
+/// An API key and what it may do.
+#[derive(Clone)]
+pub struct Key {
+    hash: Sha,
+    plain: Option<Box<str>>,
+    grant: Grant,
+}
+
+impl Key {
+    /// The key `secret`, which should be long and random. White space around it is dropped, as it
+    /// is from a header. An empty key lets nobody in.
+    pub fn new(secret: impl AsRef<str>, grant: Grant) -> Self {
+        let secret = secret.as_ref().trim();
+        Self {
+            hash: Sha256::digest(secret).into(),
+            plain: Some(secret.into()),
+            grant,
+        }
+    }
+
+    /// A key that is known only by its SHA-256. It can make tokens only if there is a
+    /// [token secret](Keys::token_secret).
+    pub fn from_sha256(hash: [u8; 32], grant: Grant) -> Self {
+        Self {
+            hash,
+            plain: None,
+            grant,
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Key")
+            .field("grant", &self.grant)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An [`Authorizer`] for API keys in the Bearer header, and for the tokens that they have made.
+///
+/// Clones share the keys, so keep one to [replace](Keys::replace) them while the app runs.
+///
+/// ```
+/// # use runnev_core::{Pattern, access::{Action, Grant, Key, Keys}};
+/// let keys = Keys::new([
+///     Key::new("a long random secret", Grant::all()),
+///     Key::new("another one", Grant::new([Pattern::prefix("chat:")?], [Action::Read])),
+/// ]);
+/// # Ok::<(), runnev_core::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Keys(Arc<RwLock<Ring>>);
+
+#[derive(Default)]
+struct Ring {
+    entries: Vec<Entry>,
+    token_secret: Option<Box<[u8]>>,
+}
+
+struct Entry {
+    key: Key,
+    signer: Signer,
+    /// The key's grant, as it is handed out.
+    grant: Grant,
+    key_revoked: CancellationToken,
+    tokens_revoked: CancellationToken,
+}
+
+impl Keys {
+    /// These keys. Of two with the same secret, the first counts.
+    pub fn new(keys: impl IntoIterator<Item = Key>) -> Self {
+        let this = Self::default();
+        this.0.write().rebuild(keys.into_iter().collect(), None);
+        this
+    }
+
+    /// Signs tokens with `secret`, which should be long, random and the same on every node. Without
+    /// one, or with an empty one, each key's tokens are signed with a secret derived from that key.
+    #[must_use]
+    pub fn token_secret(self, secret: impl AsRef<[u8]>) -> Self {
+        let mut ring = self.0.write();
+        let secret = Some(secret.as_ref()).filter(|secret| !secret.is_empty());
+        let keys = ring.keys();
+        ring.rebuild(keys, secret.map(Into::into));
+        drop(ring);
+        self
+    }
+
+    /// Takes over the keys and the token secret of `other`. Subscriptions end as revoked if their
+    /// key is gone or allows less than before, or if their token no longer verifies.
+    pub fn replace(&self, other: &Self) {
+        let other = other.0.read();
+        let (keys, secret) = (other.keys(), other.token_secret.clone());
+        drop(other);
+        self.0.write().rebuild(keys, secret);
+    }
+}
+
+impl Ring {
+    fn keys(&self) -> Vec<Key> {
+        self.entries.iter().map(|entry| entry.key.clone()).collect()
+    }
+
+    fn rebuild(&mut self, keys: Vec<Key>, token_secret: Option<Box<[u8]>>) {
+        let mut old = std::mem::take(&mut self.entries);
+        for key in keys {
+            let plain = key.plain.as_deref().map(str::as_bytes);
+            // An empty key is no secret, so it must not verify tokens either.
+            if plain.is_some_and(<[u8]>::is_empty)
+                || self.entries.iter().any(|e| e.key.hash == key.hash)
+            {
+                continue;
+            }
+            let signer = Signer::new(&key.hash, token_secret.as_deref().or(plain));
+            let before = old.iter().position(|entry| entry.lives_on_as(&key));
+            self.entries.push(Entry::new(
+                key,
+                signer,
+                before.map(|index| old.swap_remove(index)),
+            ));
+        }
+        old.iter().for_each(|entry| entry.key_revoked.cancel());
+        self.token_secret = token_secret;
+    }
+
+    fn find_key(&self, secret: &str) -> Option<Grant> {
+        let hash: Sha = Sha256::digest(secret).into();
+        // Every entry is compared in full, so the time tells nothing about any of them.
+        let matching = self
+            .entries
+            .iter()
+            .filter(|entry| entry.key.hash.ct_eq(&hash).into());
+        matching.fold(None, |_, entry| Some(entry.grant.clone()))
+    }
+
+    fn verify_token(&self, token: &str) -> Option<Grant> {
+        let token = Unverified::parse(token)?;
+        let entry = self
+            .entries
+            .iter()
+            .find(|entry| entry.signer.key_id == token.key_id())?;
+        // The key may have been narrowed since it made the token.
+        let grant = token
+            .verify(&entry.signer)
+            .filter(|grant| entry.grant.covers(grant))?;
+        let key = entry.key.grant.terms();
+        let grant = grant.with(|terms| {
+            terms.expires_at = terms.expires_at.into_iter().chain(key.expires_at).min();
+            terms.revocations.clone_from(&key.revocations);
+        });
+        Some(grant.until(entry.tokens_revoked.clone().cancelled_owned()))
+    }
+}
+
+impl Entry {
+    fn new(key: Key, signer: Signer, before: Option<Self>) -> Self {
+        let (key_revoked, tokens_revoked) = match before {
+            Some(before) if before.signer.signs_like(&signer) => {
+                (before.key_revoked, Some(before.tokens_revoked))
+            }
+            Some(before) => {
+                before.tokens_revoked.cancel();
+                (before.key_revoked, None)
+            }
+            None => (CancellationToken::new(), None),
+        };
+        let tokens_revoked = tokens_revoked.unwrap_or_else(|| key_revoked.child_token());
+        let grant = key
+            .grant
+            .clone()
+            .until(key_revoked.clone().cancelled_owned())
+            .with(|terms| {
+                terms
+                    .holder
+                    .get_or_insert_with(|| signer.key_id.as_str().into());
+                terms.signer = Some(signer.clone());
+            });
+        Self {
+            key,
+            signer,
+            grant,
+            key_revoked,
+            tokens_revoked,
+        }
+    }
+
+    /// Whether what this key has opened may stay open under `next`.
+    fn lives_on_as(&self, next: &Key) -> bool {
+        let ends = |key: &Key| key.grant.terms().expires_at;
+        let ends_no_sooner =
+            ends(next).is_none_or(|next| ends(&self.key).is_some_and(|end| end <= next));
+        self.key.hash == next.hash && next.grant.covers(&self.key.grant) && ends_no_sooner
+    }
+}
+
+#[async_trait]
+impl Authorizer for Keys {
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        let ring = self.0.read();
+        if request
+            .token()
+            .is_some_and(|token| ring.find_key(token).is_some())
+        {
+            return Err(unauthorized(
+                "an API key cannot go in a URL; send it as Bearer, or use a token",
+            ));
+        }
+        if let Some(grant) = request.bearer().and_then(|secret| ring.find_key(secret)) {
+            return Ok(Some(grant));
+        }
+        let token = request
+            .bearer()
+            .or(request.token())
+            .filter(|text| text.starts_with(token::PREFIX));
+        let invalid = || unauthorized("the token is not valid, or its key is gone; get a new one");
+        token
+            .map(|token| ring.verify_token(token).ok_or_else(invalid))
+            .transpose()
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keys")
+            .field("len", &self.0.read().entries.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,13 @@
+//! Who may do what: grants, and the authorizers that hand them out.
+
+mod authorizer;
+mod grant;
+mod keys;
+mod token;
+
+pub(crate) use authorizer::bearer;
+pub use authorizer::{AllowAll, Authorizer, Credentials, FromMiddleware};
+pub(crate) use grant::unauthorized;
+pub use grant::{Action, Grant};
+pub use keys::{Key, Keys};
+pub use token::{Token, TokenRequest};

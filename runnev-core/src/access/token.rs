@@ -1,0 +1,249 @@
+//! Signed tokens: `rnv1.CLAIMS.SIGNATURE`, both parts in URL-safe base64 without padding.
+//!
+//! Clients keep tokens across upgrades, so this format can never change. Another gets a new prefix.
+
+use std::fmt;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{Action, Grant};
+use crate::vocabulary::{Error, ErrorKind, Name, Pattern, Timestamp};
+
+pub(super) const PREFIX: &str = "rnv1.";
+/// A token travels in a URL, and proxies refuse a request line past 8 KiB.
+const MAX_BYTES: usize = 4096;
+
+pub(super) type Sha = [u8; 32];
+
+/// What a token is to allow.
+#[derive(Clone, Debug)]
+pub struct TokenRequest {
+    pub(crate) project: Option<Name>,
+    pub(crate) streams: Vec<Pattern>,
+    pub(crate) actions: Vec<Action>,
+    pub(crate) ttl: Option<Duration>,
+}
+
+impl TokenRequest {
+    /// Reading `streams`, for an hour unless the API has another default, in the key's only
+    /// project or else in `default`.
+    pub fn new(streams: impl IntoIterator<Item = Pattern>) -> Self {
+        let streams = streams.into_iter().collect();
+        Self {
+            project: None,
+            streams,
+            actions: vec![Action::Read],
+            ttl: None,
+        }
+    }
+
+    /// These actions, in place of reading.
+    #[must_use]
+    pub fn actions(self, actions: impl IntoIterator<Item = Action>) -> Self {
+        Self {
+            actions: actions.into_iter().collect(),
+            ..self
+        }
+    }
+
+    /// In this project.
+    #[must_use]
+    pub fn project(self, project: Name) -> Self {
+        Self {
+            project: Some(project),
+            ..self
+        }
+    }
+
+    /// For this long.
+    #[must_use]
+    pub fn ttl(self, ttl: Duration) -> Self {
+        Self {
+            ttl: Some(ttl),
+            ..self
+        }
+    }
+}
+
+/// A credential for a browser. It serializes as the protocol's answer to `POST /tokens`.
+#[derive(Clone, Serialize)]
+pub struct Token {
+    token: String,
+    expires_at: Timestamp,
+}
+
+impl Token {
+    /// The token, which needs no escaping in a URL.
+    pub fn as_str(&self) -> &str {
+        &self.token
+    }
+
+    /// When it stops working.
+    pub fn expires_at(&self) -> Timestamp {
+        self.expires_at
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Token")
+            .field("expires_at", &self.expires_at)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A claim that this release does not know may narrow the token, so it makes the token invalid.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Claims {
+    key: String,
+    project: Name,
+    streams: Vec<Pattern>,
+    actions: Vec<Action>,
+    /// In milliseconds since 1970.
+    expires: i64,
+}
+
+/// Signs and checks the tokens of one key.
+#[derive(Clone)]
+pub(crate) struct Signer {
+    /// Names the key without giving away its hash.
+    pub(super) key_id: String,
+    /// `None` for a key that is known only by its hash, when no secret is set.
+    secret: Option<Sha>,
+}
+
+impl Signer {
+    pub(super) fn new(key_hash: &Sha, root_secret: Option<&[u8]>) -> Self {
+        let id = Sha256::new()
+            .chain_update("runnev key id")
+            .chain_update(key_hash)
+            .finalize();
+        let derive = |root| hmac(root, &[b"runnev token secret", &key_hash[..]].concat());
+        Self {
+            key_id: BASE64.encode(&id[..9]),
+            secret: root_secret.and_then(derive),
+        }
+    }
+
+    pub(super) fn signs_like(&self, other: &Self) -> bool {
+        self.secret == other.secret
+    }
+
+    fn sign(&self, text: &str) -> Option<String> {
+        Some(BASE64.encode(hmac(&self.secret?, text.as_bytes())?))
+    }
+}
+
+fn hmac(secret: &[u8], message: &[u8]) -> Option<Sha> {
+    let mac = Hmac::<Sha256>::new_from_slice(secret).ok()?;
+    Some(mac.chain_update(message).finalize().into_bytes().into())
+}
+
+impl Claims {
+    fn grant(&self) -> Grant {
+        Grant::new(self.streams.clone(), self.actions.clone())
+            .projects([self.project.clone().into()])
+            .expires_at(Timestamp::from_millis(self.expires))
+    }
+}
+
+impl Grant {
+    pub(crate) fn signer(&self) -> Result<&Signer, Error> {
+        self.terms()
+            .signer
+            .as_ref()
+            .ok_or_else(|| forbidden("only an API key can make tokens"))
+    }
+
+    /// A token that is no wider than this grant, and ends no later.
+    pub(crate) fn mint(
+        &self,
+        request: TokenRequest,
+        expires_at: Timestamp,
+    ) -> Result<Token, Error> {
+        let signer = self.signer()?;
+        if request.streams.is_empty() || request.actions.is_empty() {
+            return Err(Error::invalid_request(
+                "a token needs at least one stream and one action",
+            ));
+        }
+        let expires_at = self
+            .terms()
+            .expires_at
+            .map_or(expires_at, |end| end.min(expires_at));
+        let claims = Claims {
+            key: signer.key_id.clone(),
+            project: request.project.unwrap_or_else(|| self.implied_project()),
+            streams: request.streams,
+            actions: request.actions,
+            expires: expires_at.as_millis(),
+        };
+        if !self.covers(&claims.grant()) {
+            return Err(forbidden(
+                "a token cannot allow more than its key; ask for less",
+            ));
+        }
+        let signed = format!(
+            "{PREFIX}{}",
+            BASE64.encode(serde_json::to_vec(&claims).unwrap_or_default())
+        );
+        let signature = signer.sign(&signed).ok_or_else(|| {
+            forbidden(
+                "the server has only this key's hash, so it needs a token secret to sign with",
+            )
+        })?;
+        let token = format!("{signed}.{signature}");
+        if token.len() > MAX_BYTES {
+            let detail =
+                format!("a token can have {MAX_BYTES} bytes; name fewer streams, or a prefix");
+            return Err(Error::invalid_request(detail));
+        }
+        Ok(Token { token, expires_at })
+    }
+}
+
+fn forbidden(detail: &str) -> Error {
+    Error::new(ErrorKind::Forbidden, detail)
+}
+
+/// A token that is well formed, and not yet checked.
+pub(super) struct Unverified<'a> {
+    claims: Claims,
+    signed: &'a str,
+    signature: &'a str,
+}
+
+impl<'a> Unverified<'a> {
+    pub(super) fn parse(token: &'a str) -> Option<Self> {
+        let (signed, signature) = token
+            .rsplit_once('.')
+            .filter(|_| token.len() <= MAX_BYTES)?;
+        let claims =
+            serde_json::from_slice(&BASE64.decode(signed.strip_prefix(PREFIX)?).ok()?).ok()?;
+        Some(Self {
+            claims,
+            signed,
+            signature,
+        })
+    }
+
+    pub(super) fn key_id(&self) -> &str {
+        &self.claims.key
+    }
+
+    /// What the token claims, if `signer` signed it.
+    pub(super) fn verify(self, signer: &Signer) -> Option<Grant> {
+        let is_signed = signer
+            .sign(self.signed)?
+            .as_bytes()
+            .ct_eq(self.signature.as_bytes());
+        bool::from(is_signed).then(|| self.claims.grant().holder(self.signature))
+    }
+}

@@ -1,0 +1,172 @@
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::header::{ALLOW, CONTENT_LENGTH, VARY};
+use http::request::Parts;
+use http::{Method, Request};
+use http_body::Body as _;
+
+use super::caller::Caller;
+use super::config::{ApiBuilder, Config};
+use super::request::accepts_event_stream;
+use super::response::{RequestId, Response, set};
+use super::route::Route;
+use super::subscription::{self, Framing};
+use super::{Body, Problem, feed_history, reads, tokens, writes};
+use crate::access::{Authorizer, Token, TokenRequest};
+use crate::hub::Hub;
+use crate::sse::SseBody;
+use crate::vocabulary::{Error, ErrorKind};
+
+/// The whole protocol as one [`tower` service](tower_service::Service). It is cheap to clone.
+///
+/// It expects paths relative to its mount point, such as `/streams/orders`.
+///
+/// ```
+/// use runnev_core::access::{Grant, Key, Keys};
+/// use runnev_core::{Hub, http::Api, store::MemoryStore};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let keys = Keys::new([Key::new("a long random secret", Grant::all())]);
+/// let api = Api::new(Hub::new(MemoryStore::new()), keys);
+///
+/// let request = http::Request::post("/streams/orders/batches")
+///     .header("authorization", "Bearer a long random secret")
+///     .body(String::from(r#"[{"type":"order.paid"}]"#))?;
+/// assert_eq!(api.handle(request).await.status(), 201);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Api(Arc<Config>);
+
+impl Api {
+    /// The protocol over `hub`, for whoever `authorizer` lets in.
+    pub fn new(hub: Hub, authorizer: impl Authorizer) -> Self {
+        Self::builder(hub, authorizer).build()
+    }
+
+    /// The same, with feeds or other settings.
+    pub fn builder(hub: Hub, authorizer: impl Authorizer) -> ApiBuilder {
+        ApiBuilder::new(hub, Box::new(authorizer))
+    }
+
+    pub(super) fn from_config(config: Config) -> Self {
+        Self(Arc::new(config))
+    }
+
+    /// The hub that it serves.
+    pub fn hub(&self) -> &Hub {
+        &self.0.hub
+    }
+
+    /// Makes a token as `POST /tokens` would for the API key `key`: for a host that renders it
+    /// into its own page.
+    pub async fn token(&self, key: &str, request: TokenRequest) -> Result<Token, Error> {
+        tokens::for_key(&self.0, key, request).await
+    }
+
+    /// Answers one request. Unlike the service, this also takes a body that is not `Send`.
+    pub async fn handle<B: http_body::Body>(&self, request: Request<B>) -> http::Response<Body> {
+        let (parts, body) = request.into_parts();
+        let request_id = RequestId::of(&parts.headers);
+        let route = Route::find(parts.uri.path(), &self.0.feeds);
+        let answer = match &route {
+            Ok(route) => self.answer(*route, &parts, body).await,
+            Err(error) => Err(error.clone()),
+        };
+        let is_wrong_method = answer
+            .as_ref()
+            .is_err_and(|e| e.kind() == ErrorKind::MethodNotAllowed);
+        let mut response = match answer {
+            Ok(response) => request_id.stamp(response),
+            Err(error) => Problem::new(error, request_id).to_response(),
+        };
+        match route {
+            Ok(route) if is_wrong_method => set(&mut response, ALLOW, route.methods()),
+            Ok(Route::Stream(_)) => set(&mut response, VARY, "accept"),
+            _ => {}
+        }
+        if parts.method == Method::HEAD {
+            let length = std::mem::take(response.body_mut()).size_hint().lower();
+            if length > 0 {
+                response.headers_mut().insert(CONTENT_LENGTH, length.into());
+            }
+        }
+        response
+    }
+
+    async fn answer<B: http_body::Body>(
+        &self,
+        route: Route<'_>,
+        parts: &Parts,
+        body: B,
+    ) -> Result<Response, Error> {
+        let method = &parts.method;
+        route.check(method)?;
+        let subscribes = match route {
+            Route::Stream(_) => method == Method::GET && accepts_event_stream(&parts.headers),
+            Route::FeedStream(_) => true,
+            _ => false,
+        };
+        let caller = match Caller::identify(&self.0, parts).await {
+            Ok(caller) => caller,
+            Err(error) if subscribes => {
+                return Ok(Framing::of(parts)
+                    .respond(Body::stream(SseBody::for_trouble(self.hub(), error)?)));
+            }
+            Err(error) => return Err(error),
+        };
+        // The futures of reads are boxed, so that every publish does not pay for their size.
+        match route {
+            Route::Batches(name) if method == Method::POST => {
+                writes::publish(&caller, name, body).await
+            }
+            Route::Stream(name) if method == Method::PUT => {
+                Box::pin(writes::put(&caller, name, body)).await
+            }
+            Route::Stream(name) if method == Method::DELETE => writes::delete(&caller, name).await,
+            Route::Close(name) => Box::pin(writes::close(&caller, name, body)).await,
+            Route::Tokens => tokens::create(&caller, body).await,
+            Route::Stream(name) if subscribes => {
+                Box::pin(subscription::to_stream(&caller, name)).await
+            }
+            Route::FeedStream(feed) => Box::pin(subscription::to_feed(&caller, feed)).await,
+            Route::FeedHistory(feed) => Box::pin(feed_history::page(&caller, feed)).await,
+            Route::Streams => Box::pin(reads::list(&caller)).await,
+            Route::Stream(name) => Box::pin(reads::metadata(&caller, name)).await,
+            Route::Cursor(name) => Box::pin(reads::cursor(&caller, name)).await,
+            Route::Batches(name) => Box::pin(reads::history(&caller, name)).await,
+            Route::Batch(name, seq) => Box::pin(reads::batch(&caller, name, seq)).await,
+        }
+    }
+}
+
+impl<B> tower_service::Service<Request<B>> for Api
+where
+    B: http_body::Body<Data: Send, Error: Send> + Send + 'static,
+{
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let api = self.clone();
+        Box::pin(async move { Ok(api.handle(request).await) })
+    }
+}
+
+impl fmt::Debug for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Api")
+            .field("feeds", &self.0.feeds)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! A request whose credential is checked, and the ways from it to a stream.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use futures_util::future::select_all;
+use http::request::Parts;
+
+use super::config::Config;
+use super::query::Query;
+use super::request::{self, decode_name};
+use crate::access::{Action, Credentials, Grant, unauthorized};
+use crate::hub::{Project, Stream};
+use crate::vocabulary::{Error, ErrorKind, Name, timer_safe};
+
+pub(super) struct Caller<'a> {
+    pub(super) api: &'a Config,
+    pub(super) parts: &'a Parts,
+    pub(super) query: Query,
+    pub(super) grant: Grant,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) async fn identify(api: &'a Config, parts: &'a Parts) -> Result<Self, Error> {
+        let query = Query::parse(parts.uri.query());
+        let token = query.get("token", ErrorKind::Unauthorized, Ok::<_, Error>)?;
+        let credentials = Credentials {
+            parts,
+            token,
+            now: api.hub.now(),
+        };
+        // The authorizer is the host's code, and often asks the host's database.
+        let asking = AssertUnwindSafe(async { api.authorizer.authorize(&credentials).await });
+        let answer =
+            tokio::time::timeout(api.hub.config().store_timeout, asking.catch_unwind()).await;
+        let Ok(Ok(answer)) = answer else {
+            tracing::error!("the authorizer panicked or did not answer in time");
+            let detail = "the credential cannot be checked just now; try again";
+            return Err(Error::new(ErrorKind::StoreUnavailable, detail));
+        };
+        let grant = answer?.ok_or_else(|| {
+            unauthorized("the credential is missing or wrong; send `Authorization: Bearer KEY`")
+        })?;
+        grant.check_valid(credentials.now)?;
+        Ok(Self {
+            api,
+            parts,
+            query,
+            grant,
+        })
+    }
+
+    pub(super) fn project(&self) -> Result<Project, Error> {
+        let named = request::header(&self.parts.headers, "x-project-id", ErrorKind::InvalidName)?;
+        let name = match named.filter(|name| !name.is_empty()) {
+            Some(name) => decode_name(name)?,
+            None => self.grant.implied_project(),
+        };
+        Ok(Project::new(self.api.hub.clone(), name))
+    }
+
+    /// The stream that a path's segment names, if the grant allows any of `actions` on it.
+    pub(super) fn stream(&self, segment: &str, actions: &[Action]) -> Result<Stream, Error> {
+        self.stream_named(decode_name(segment.as_bytes())?, actions)
+    }
+
+    pub(super) fn stream_named(&self, name: Name, actions: &[Action]) -> Result<Stream, Error> {
+        let stream = self.project()?.named(name);
+        let id = stream.id();
+        if actions.iter().any(|&action| self.grant.allows(action, id)) {
+            return Ok(stream);
+        }
+        let actions: Vec<String> = actions.iter().map(Action::to_string).collect();
+        let (actions, name, project) = (actions.join(" or "), id.name(), id.project());
+        let detail =
+            format!("the credential may not {actions} `{name}` in the project `{project}`");
+        Err(Error::new(ErrorKind::Forbidden, detail))
+    }
+
+    /// The `limit` of a page or a listing.
+    pub(super) fn limit(&self) -> Result<usize, Error> {
+        let limit = self.query.number("limit", 1..=self.api.max_page_size)?;
+        Ok(limit.unwrap_or(self.api.default_page_size))
+    }
+
+    /// Completes when the grant expires or is revoked, for a request that waits.
+    pub(super) async fn lapsed(&self) -> Error {
+        let terms = self.grant.terms();
+        let left = terms
+            .expires_at
+            .map_or(std::time::Duration::MAX, |at| at.since(self.api.hub.now()));
+        let expiry = tokio::time::sleep(timer_safe(left)).boxed();
+        select_all(
+            terms
+                .revocations
+                .iter()
+                .map(|signal| signal.clone().boxed())
+                .chain([expiry]),
+        )
+        .await;
+        unauthorized("the credential ran out during the wait; get a new one")
+    }
+}

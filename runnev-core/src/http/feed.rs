@@ -1,0 +1,107 @@
+use crate::hub::Project;
+use crate::resume::{Position, ResumePolicy};
+use crate::vocabulary::{Error, ErrorKind, Filter, Name};
+
+const RESERVED_NAMES: [&str; 3] = ["streams", "subscribe", "tokens"];
+const RESERVED_PARAMETERS: [&str; 8] = [
+    "after",
+    "before",
+    "control",
+    "heartbeat",
+    "lastEventId",
+    "limit",
+    "on_gap",
+    "token",
+];
+
+/// A forward-only route over one stream in each project: live at `NAME/stream`, one message for
+/// each row, and past at `NAME`. Add it with [`ApiBuilder::feed`](super::ApiBuilder::feed).
+///
+/// ```
+/// # use runnev_core::http::Feed;
+/// // GET /deliveries/stream?status=failed&sourceId=src_1
+/// let feed = Feed::new("deliveries")?.filter("status", "status")?.filter("sourceId", "source.id")?;
+/// # Ok::<(), runnev_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Feed {
+    pub(super) name: Name,
+    pub(super) stream: Name,
+    /// Each parameter with its path.
+    filters: Vec<(String, String)>,
+    pub(super) policy: ResumePolicy,
+    pub(super) has_history: bool,
+}
+
+impl Feed {
+    /// A feed over the stream of the same name, which cannot be `streams`, `subscribe` or `tokens`.
+    pub fn new(name: impl AsRef<str>) -> Result<Self, Error> {
+        let name = Name::new(name)?;
+        if RESERVED_NAMES.contains(&name.as_str()) {
+            let detail = format!("a feed cannot be named `{name}`: the protocol keeps that route");
+            return Err(Error::new(ErrorKind::InvalidName, detail));
+        }
+        let policy = ResumePolicy::feeds();
+        Ok(Self {
+            stream: name.clone(),
+            name,
+            filters: Vec::new(),
+            policy,
+            has_history: true,
+        })
+    }
+
+    /// Reads this stream instead. The feed is authorized as its stream.
+    pub fn stream(self, name: impl AsRef<str>) -> Result<Self, Error> {
+        Ok(Self {
+            stream: Name::new(name)?,
+            ..self
+        })
+    }
+
+    /// Lets clients filter with `?parameter=value`, on the dotted `path` in a row.
+    pub fn filter(mut self, parameter: &str, path: &str) -> Result<Self, Error> {
+        Filter::new().require(path, [""])?;
+        if parameter.is_empty() || RESERVED_PARAMETERS.contains(&parameter) {
+            let detail =
+                format!("a feed's filter cannot be named `{parameter}`; choose another name");
+            return Err(Error::invalid_request(detail));
+        }
+        self.filters.retain(|(other, _)| other != parameter);
+        self.filters.push((parameter.to_owned(), path.to_owned()));
+        Ok(self)
+    }
+
+    /// In place of [`ResumePolicy::feeds`]. Start from that to change only a part.
+    #[must_use]
+    pub fn resume_policy(self, policy: ResumePolicy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Leaves the route of past rows off, for a host that lists its own table.
+    #[must_use]
+    pub fn without_history(self) -> Self {
+        Self {
+            has_history: false,
+            ..self
+        }
+    }
+
+    /// The id that a client sends as `Last-Event-ID` to get every row from now on. A host that
+    /// lists its own table asks for it before it runs its query, so that nothing falls between.
+    pub async fn present_id(&self, project: &Project) -> Result<String, Error> {
+        let head = match project.named(self.stream.clone()).metadata().await {
+            Ok(metadata) => metadata.cursor(),
+            Err(error) if error.kind() == ErrorKind::StreamNotFound => 0,
+            Err(error) => return Err(error),
+        };
+        Ok(Position::after(head).to_string())
+    }
+
+    pub(super) fn path_of(&self, parameter: &str) -> Option<&str> {
+        self.filters
+            .iter()
+            .find(|(name, _)| name == parameter)
+            .map(|(_, path)| path.as_str())
+    }
+}

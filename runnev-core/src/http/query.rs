@@ -1,0 +1,133 @@
+//! A request's query parameters. One that is empty counts as absent.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::resume::{OnGap, parse_seq};
+use crate::vocabulary::{Error, ErrorKind, Filter};
+
+/// It has no `Debug`, since it may hold a token.
+#[derive(Clone, Default)]
+pub(super) struct Query(Vec<(String, String)>);
+
+impl Query {
+    pub(super) fn parse(query: Option<&str>) -> Self {
+        let pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+        Self(
+            pairs
+                .into_owned()
+                .filter(|(_, value)| !value.is_empty())
+                .collect(),
+        )
+    }
+
+    pub(super) fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.0
+            .iter()
+            .filter(move |(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
+    }
+
+    /// The parameter as `parse` reads it. Its error, which says what is expected, becomes a `kind`.
+    pub(super) fn get<'a, T, E: std::fmt::Display>(
+        &'a self,
+        name: &str,
+        kind: ErrorKind,
+        parse: impl FnOnce(&'a str) -> Result<T, E>,
+    ) -> Result<Option<T>, Error> {
+        let mut values = self.all(name);
+        let Some(value) = values.next() else {
+            return Ok(None);
+        };
+        if values.any(|other| other != value) {
+            return Err(Error::new(
+                kind,
+                format!("`{name}` is given twice, with different values"),
+            ));
+        }
+        parse(value)
+            .map(Some)
+            .map_err(|why| Error::new(kind, format!("`{name}` is not valid: {why}")))
+    }
+
+    /// The parameter as one of a few words.
+    pub(super) fn word<T: Copy>(
+        &self,
+        name: &str,
+        words: &[(&str, T)],
+    ) -> Result<Option<T>, Error> {
+        self.get(name, ErrorKind::InvalidRequest, |value| {
+            let found = words
+                .iter()
+                .find(|(word, _)| *word == value)
+                .map(|&(_, meaning)| meaning);
+            found.ok_or_else(|| {
+                let words: Vec<String> =
+                    words.iter().map(|(word, _)| format!("`{word}`")).collect();
+                format!("it must be {}", words.join(" or "))
+            })
+        })
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<bool, Error> {
+        Ok(self
+            .word(name, &[("true", true), ("false", false)])?
+            .unwrap_or(false))
+    }
+
+    pub(super) fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<usize>,
+    ) -> Result<Option<usize>, Error> {
+        self.get(name, ErrorKind::InvalidRequest, |value| {
+            let number = parse_seq(value).and_then(|number| usize::try_from(number).ok());
+            number
+                .filter(|number| range.contains(number))
+                .ok_or_else(|| {
+                    format!(
+                        "it must be a whole number from {} to {}",
+                        range.start(),
+                        range.end()
+                    )
+                })
+        })
+    }
+
+    /// A client can make gaps fail, and cannot undo a host's choice that they do.
+    pub(super) fn on_gap(&self, hosts: OnGap) -> Result<OnGap, Error> {
+        Ok(self
+            .word("on_gap", &[("fail", OnGap::Fail), ("notify", hosts)])?
+            .unwrap_or(hosts))
+    }
+
+    /// The filter that the `where.` parameters make.
+    pub(super) fn where_filter(&self, max_conditions: usize) -> Result<Filter, Error> {
+        self.filter(max_conditions, |name| name.strip_prefix("where."))
+    }
+
+    /// The filter of the parameters that `path_of` gives a path for.
+    pub(super) fn filter<'a>(
+        &'a self,
+        max_conditions: usize,
+        path_of: impl Fn(&'a str) -> Option<&'a str>,
+    ) -> Result<Filter, Error> {
+        let mut by_path = BTreeMap::<&str, Vec<&str>>::new();
+        let conditions = self
+            .0
+            .iter()
+            .filter_map(|(name, value)| Some((path_of(name)?, value)));
+        for (count, (path, value)) in conditions.enumerate() {
+            if count == max_conditions {
+                let detail = format!("a filter can have {max_conditions} conditions; use fewer");
+                return Err(Error::invalid_request(detail));
+            }
+            by_path.entry(path).or_default().push(value);
+        }
+        by_path
+            .into_iter()
+            .try_fold(Filter::new(), |filter, (path, values)| {
+                filter.require(path, values)
+            })
+    }
+}

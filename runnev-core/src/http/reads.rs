@@ -1,0 +1,156 @@
+//! The routes that read without subscribing.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Serialize;
+
+use super::caller::Caller;
+use super::response::{self, Response};
+use crate::access::Action;
+use crate::hub::Page;
+use crate::resume::{Start, parse_seq};
+use crate::vocabulary::{Batch, Error, ErrorKind, Metadata, Name, Pattern, Seq, Timestamp};
+
+const READ: &[Action] = &[Action::Read];
+
+#[derive(Serialize)]
+struct Cursor {
+    cursor: Seq,
+    updated_at: Timestamp,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    streams: &'a [Metadata],
+    next: Option<&'a Name>,
+}
+
+pub(super) async fn metadata(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
+    Ok(response::json(
+        StatusCode::OK,
+        &caller.stream(name, READ)?.metadata().await?,
+    ))
+}
+
+pub(super) async fn cursor(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
+    let Metadata {
+        cursor, updated_at, ..
+    } = caller.stream(name, READ)?.metadata().await?;
+    Ok(response::json(
+        StatusCode::OK,
+        &Cursor { cursor, updated_at },
+    ))
+}
+
+pub(super) async fn batch(caller: &Caller<'_>, name: &str, seq: &str) -> Result<Response, Error> {
+    let stream = caller.stream(name, READ)?;
+    let seq = parse_seq(seq).ok_or_else(|| {
+        Error::new(
+            ErrorKind::InvalidCursor,
+            "a batch is named by its sequence, a whole number",
+        )
+    })?;
+    Ok(response::json_text(
+        StatusCode::OK,
+        stream.batch(seq).await?.to_string(),
+    ))
+}
+
+pub(super) async fn history(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
+    let (stream, query) = (caller.stream(name, READ)?, &caller.query);
+    let start = query.get("cursor", ErrorKind::InvalidCursor, str::parse::<Start>)?;
+    let before = query.get("before", ErrorKind::InvalidCursor, |text| match text {
+        "head" => Ok(Seq::MAX),
+        _ => parse_seq(text).ok_or("it must be `head` or a sequence"),
+    })?;
+    let mut history = stream
+        .history()
+        .limit(caller.limit()?)
+        .filter(query.where_filter(caller.api.max_filter_conditions)?)
+        .on_gap(query.on_gap(caller.api.policy.on_gap)?);
+    if let Some(seconds) = query.number("wait", 0..=caller.api.max_wait.as_secs() as usize)? {
+        history = history.wait(Duration::from_secs(seconds as u64));
+    }
+    let history = match (start, before) {
+        (Some(_), Some(_)) => {
+            return Err(Error::invalid_request(
+                "give `cursor` or `before`, not both",
+            ));
+        }
+        (None, Some(before)) => history.before(before),
+        (start, None) => history.start(start.unwrap_or(Start::Oldest)),
+    };
+    tokio::select! {
+        biased;
+        error = caller.lapsed() => Err(error),
+        page = history => Ok(response::json_text(StatusCode::OK, page_json(&page?))),
+    }
+}
+
+/// Written by hand, so that the events are copied and not parsed again.
+fn page_json(page: &Page) -> String {
+    let Page {
+        cursor,
+        more,
+        closed,
+        ..
+    } = page;
+    let batches = page
+        .batches
+        .iter()
+        .map(Batch::to_string)
+        .collect::<Vec<_>>()
+        .join(",");
+    let gap = page
+        .gap
+        .as_ref()
+        .and_then(|gap| serde_json::to_string(gap).ok());
+    let gap = gap
+        .map(|gap| format!(r#","gap":{gap}"#))
+        .unwrap_or_default();
+    format!(r#"{{"batches":[{batches}],"cursor":{cursor},"more":{more},"closed":{closed}{gap}}}"#)
+}
+
+pub(super) async fn list(caller: &Caller<'_>) -> Result<Response, Error> {
+    let (project, query) = (caller.project()?, &caller.query);
+    if !caller.grant.allows_in(Action::Read, project.name()) {
+        let detail = format!(
+            "the credential may not read in the project `{}`",
+            project.name()
+        );
+        return Err(Error::new(ErrorKind::Forbidden, detail));
+    }
+    let wanted = query.get("prefix", ErrorKind::InvalidRequest, Pattern::prefix)?;
+    let wanted = wanted.unwrap_or_else(Pattern::all);
+    let after = query.get("after", ErrorKind::InvalidCursor, Name::new)?;
+    let limit = caller.limit()?;
+
+    // One more than the limit tells whether there is a next page.
+    let mut streams = Vec::new();
+    for pattern in readable(&caller.grant.terms().streams, &wanted) {
+        let missing = limit.saturating_add(1) - streams.len();
+        streams.extend(project.list(pattern, after.as_ref(), missing).await?);
+    }
+    let has_more = streams.len() > limit;
+    streams.truncate(limit);
+    let next = streams.last().filter(|_| has_more).map(Metadata::name);
+    Ok(response::json(
+        StatusCode::OK,
+        &Listing {
+            streams: &streams,
+            next,
+        },
+    ))
+}
+
+/// The parts of `wanted` that are granted, in byte order and without overlap.
+fn readable<'a>(granted: &'a [Pattern], wanted: &'a Pattern) -> Vec<&'a Pattern> {
+    let mut parts: Vec<&Pattern> = granted
+        .iter()
+        .filter_map(|part| part.intersect(wanted))
+        .collect();
+    parts.sort_by_key(|part| (part.text(), !part.is_prefix()));
+    parts.dedup_by(|later, earlier| earlier.covers(later));
+    parts
+}

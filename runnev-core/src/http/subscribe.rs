@@ -1,0 +1,213 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+
+use http::request::Parts;
+
+use super::config::MAX_FILTER_CONDITIONS;
+use super::query::Query;
+use super::response::RequestId;
+use super::subscription::{self, Framing};
+use super::{Body, Problem};
+use crate::hub::Stream;
+use crate::resume::{ResumePolicy, Start};
+use crate::sse::{Format, Message, Options};
+use crate::vocabulary::{Error, Filter, Item, Timestamp};
+
+/// What a request says about subscribing, for a route of the host's own. The adapters wrap it as
+/// an extractor. Whether the caller may read the stream is the route's to check.
+#[derive(Clone)]
+pub struct Subscribe {
+    query: Query,
+    last_event_id: Result<Option<String>, Error>,
+    framing: Framing,
+    request_id: RequestId,
+}
+
+impl Subscribe {
+    /// Copies what it needs from a request's head, whatever the method.
+    pub fn from_parts(parts: &Parts) -> Self {
+        Self {
+            query: Query::parse(parts.uri.query()),
+            last_event_id: subscription::last_event_id(&parts.headers),
+            framing: Framing::of(parts),
+            request_id: RequestId::of(&parts.headers),
+        }
+    }
+
+    /// Answers with `stream`. `R` and `P` are the framework's types for the answer and the error.
+    pub fn to<R, P>(self, stream: Stream) -> SubscribeBuilder<R, P> {
+        SubscribeBuilder {
+            request: self,
+            stream,
+            options: Options::default(),
+            start: None,
+            allows_filters: false,
+            allows_options: false,
+            output: PhantomData,
+        }
+    }
+}
+
+impl fmt::Debug for Subscribe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscribe")
+            .field("request_id", &self.request_id)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A subscription on the host's own route. Await it for the answer.
+///
+/// The client chooses only where to start, unless the route allows more.
+#[must_use = "nothing is subscribed to until this is awaited"]
+pub struct SubscribeBuilder<R = http::Response<Body>, P = Problem> {
+    request: Subscribe,
+    stream: Stream,
+    options: Options,
+    start: Option<Start>,
+    allows_filters: bool,
+    allows_options: bool,
+    output: PhantomData<fn() -> (R, P)>,
+}
+
+impl<R, P> SubscribeBuilder<R, P> {
+    /// Where to start when the client names no position: at the head unless set.
+    pub fn start(mut self, start: Start) -> Self {
+        self.start = Some(start);
+        self
+    }
+
+    /// In place of [`ResumePolicy::streams`].
+    pub fn resume_policy(mut self, policy: ResumePolicy) -> Self {
+        self.options.policy = policy;
+        self
+    }
+
+    /// One message for each batch, unless set.
+    pub fn format(mut self, format: Format) -> Self {
+        self.options.format = format;
+        self
+    }
+
+    /// Sends `position`, `gap`, `end` and `unauthorized` in [`Format::Events`] too. Without them
+    /// that format refuses a gap, and Firefox forgets its position until the first event.
+    pub fn control(mut self) -> Self {
+        self.options.control = true;
+        self
+    }
+
+    /// Sends a `position` in place of every keepalive, since page code cannot see comments.
+    pub fn heartbeat(mut self) -> Self {
+        self.options.heartbeat = true;
+        self
+    }
+
+    /// Answers 404 if the stream does not exist, where the subscriber would otherwise wait for it.
+    pub fn must_exist(mut self) -> Self {
+        self.options.must_exist = true;
+        self
+    }
+
+    /// Sends only the events that `filter` keeps. A client's own filter can only narrow that.
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.options.filter = self.options.filter.and(filter);
+        self
+    }
+
+    /// Heeds the client's `where.` parameters. They can test any field of an event, even one that
+    /// [`render`](Self::render) leaves out.
+    pub fn allow_filters(mut self) -> Self {
+        self.allows_filters = true;
+        self
+    }
+
+    /// Heeds the client's `format`, `control`, `heartbeat`, `on_gap` and `must_exist`.
+    pub fn allow_options(mut self) -> Self {
+        self.allows_options = true;
+        self
+    }
+
+    /// When `revoked` completes, sends `unauthorized` and ends: at a logout, say.
+    pub fn until(mut self, revoked: impl Future<Output = ()> + Send + 'static) -> Self {
+        self.options.revocations.push(Box::pin(revoked));
+        self
+    }
+
+    /// At `time`, sends `unauthorized` and ends.
+    pub fn expires_at(mut self, time: impl Into<Timestamp>) -> Self {
+        self.options.expires_at = Some(time.into());
+        self
+    }
+
+    /// Chooses each message: HTML for htmx, say, or only what this viewer may see.
+    ///
+    /// `None` skips a batch or an event. For any other item it sends the protocol's own frame, so
+    /// a hook that knows only batches never hides a gap. The hook runs on the async runtime and
+    /// must not block. If it panics, the response ends and the client resumes from its last id.
+    pub fn render(mut self, render: impl FnMut(&Item) -> Option<Message> + Send + 'static) -> Self {
+        self.options.render = Some(Box::new(render));
+        self
+    }
+
+    async fn answer(self) -> Result<http::Response<Body>, Error> {
+        let Self {
+            request:
+                Subscribe {
+                    query,
+                    last_event_id,
+                    framing,
+                    ..
+                },
+            mut options,
+            ..
+        } = self;
+        if let Some(start) = self.start {
+            options.policy = options.policy.default_start(start);
+        }
+        if self.allows_options {
+            subscription::choose_format(&query, &mut options)?;
+            subscription::choose_control(&query, &mut options)?;
+        }
+        if self.allows_filters {
+            options.filter = options
+                .filter
+                .and(query.where_filter(MAX_FILTER_CONDITIONS)?);
+        }
+        subscription::answer(
+            &self.stream,
+            options,
+            &query,
+            last_event_id?.as_deref(),
+            framing,
+        )
+        .await
+    }
+}
+
+impl<R, P> IntoFuture for SubscribeBuilder<R, P>
+where
+    R: From<http::Response<Body>> + 'static,
+    P: From<Problem> + 'static,
+{
+    type Output = Result<R, P>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let request_id = self.request.request_id.clone();
+        Box::pin(async move {
+            match self.answer().await {
+                Ok(response) => Ok(request_id.stamp(response).into()),
+                Err(error) => Err(Problem::new(error, request_id).into()),
+            }
+        })
+    }
+}
+
+impl<R, P> fmt::Debug for SubscribeBuilder<R, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SubscribeBuilder")
+            .field("stream", self.stream.id())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,199 @@
+//! From a request to an event stream: the one path of streams, feeds and the host's own routes.
+
+use futures_util::FutureExt;
+use http::header::{CONNECTION, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Method, StatusCode, Version};
+
+use super::caller::Caller;
+use super::query::Query;
+use super::response::{self, Response, set};
+use super::{Body, Feed, request};
+use crate::access::Action;
+use crate::hub::{Quota, Stream};
+use crate::resume::{Origin, Position, Source, Start, parse_seq};
+use crate::sse::{self, Format, Options};
+use crate::vocabulary::{Error, ErrorKind, Timestamp};
+
+/// What the shape of the answer depends on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Framing {
+    is_head: bool,
+    says_keep_alive: bool,
+}
+
+impl Framing {
+    pub(super) fn of(parts: &Parts) -> Self {
+        let values = parts.headers.get_all(CONNECTION).into_iter();
+        let mut words = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+        let closes = words.any(|word| word.trim_ascii().eq_ignore_ascii_case(b"close"));
+        Self {
+            is_head: parts.method == Method::HEAD,
+            says_keep_alive: parts.version == Version::HTTP_11 && !closes,
+        }
+    }
+
+    pub(super) fn respond(self, body: Body) -> Response {
+        let mut response = Response::new(body);
+        set(
+            &mut response,
+            CONTENT_TYPE,
+            "text/event-stream; charset=utf-8",
+        );
+        set(
+            &mut response,
+            HeaderName::from_static("x-accel-buffering"),
+            "no",
+        );
+        if self.says_keep_alive {
+            set(&mut response, CONNECTION, "keep-alive");
+        }
+        response
+    }
+}
+
+/// The header `Last-Event-ID` as a copy, and `None` if it is empty.
+pub(super) fn last_event_id(headers: &HeaderMap) -> Result<Option<String>, Error> {
+    let id = request::header(headers, "last-event-id", ErrorKind::InvalidCursor)?;
+    Ok(id
+        .filter(|id| !id.is_empty())
+        .map(|id| String::from_utf8_lossy(id).into_owned()))
+}
+
+pub(super) async fn to_stream(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
+    let stream = caller.stream(name, &[Action::Read])?;
+    let mut options = Options {
+        policy: caller.api.policy.clone(),
+        ..Options::default()
+    };
+    choose_format(&caller.query, &mut options)?;
+    choose_control(&caller.query, &mut options)?;
+    options.filter = caller
+        .query
+        .where_filter(caller.api.max_filter_conditions)?;
+    under_grant(caller, &stream, options).await
+}
+
+pub(super) async fn to_feed(caller: &Caller<'_>, feed: &Feed) -> Result<Response, Error> {
+    let stream = caller.stream_named(feed.stream.clone(), &[Action::Read])?;
+    let mut options = Options {
+        policy: feed.policy.clone(),
+        format: Format::Events,
+        ..Options::default()
+    };
+    choose_control(&caller.query, &mut options)?;
+    options.filter = caller
+        .query
+        .filter(caller.api.max_filter_conditions, |name| feed.path_of(name))?;
+    under_grant(caller, &stream, options).await
+}
+
+async fn under_grant(
+    caller: &Caller<'_>,
+    stream: &Stream,
+    mut options: Options,
+) -> Result<Response, Error> {
+    let terms = caller.grant.terms();
+    options.expires_at = terms.expires_at;
+    options.revocations = terms
+        .revocations
+        .iter()
+        .map(|signal| signal.clone().boxed())
+        .collect();
+    let quota = terms
+        .holder
+        .clone()
+        .zip(caller.api.max_subscriptions_per_credential);
+    options.quota = quota.map(|(holder, limit)| Quota { holder, limit });
+    let id = last_event_id(&caller.parts.headers)?;
+    answer(
+        stream,
+        options,
+        &caller.query,
+        id.as_deref(),
+        Framing::of(caller.parts),
+    )
+    .await
+}
+
+/// The parameters that a feed does not heed.
+pub(super) fn choose_format(query: &Query, options: &mut Options) -> Result<(), Error> {
+    let format = query.word(
+        "format",
+        &[("batches", Format::Batches), ("events", Format::Events)],
+    )?;
+    options.format = format.unwrap_or(options.format);
+    options.must_exist |= query.flag("must_exist")?;
+    Ok(())
+}
+
+pub(super) fn choose_control(query: &Query, options: &mut Options) -> Result<(), Error> {
+    options.control |= query.flag("control")?;
+    options.heartbeat |= query.flag("heartbeat")?;
+    options.policy.on_gap = query.on_gap(options.policy.on_gap)?;
+    Ok(())
+}
+
+pub(super) async fn answer(
+    stream: &Stream,
+    options: Options,
+    query: &Query,
+    last_event_id: Option<&str>,
+    framing: Framing,
+) -> Result<Response, Error> {
+    let read = |&source: &Source| origin(source, query, last_event_id, options.format).transpose();
+    let asked: Vec<Origin> = options
+        .policy
+        .sources
+        .iter()
+        .filter_map(read)
+        .collect::<Result<_, _>>()?;
+    if framing.is_head {
+        return Ok(framing.respond(Body::default()));
+    }
+    Ok(match sse::open(stream, options, &asked).await? {
+        Some(body) => framing.respond(Body::stream(body)),
+        None => response::empty(StatusCode::NO_CONTENT),
+    })
+}
+
+/// What `source` says in this request, if it is there.
+fn origin(
+    source: Source,
+    query: &Query,
+    last_event_id: Option<&str>,
+    format: Format,
+) -> Result<Option<Origin>, Error> {
+    const INVALID: ErrorKind = ErrorKind::InvalidCursor;
+    let parse_id = |id: &str| {
+        let opaque = || Position::parse_opaque(id).filter(|_| format == Format::Events);
+        let position = parse_seq(id).map(Position::after).or_else(opaque);
+        position
+            .map(Origin::Id)
+            .ok_or("it must be an id that was sent in the same format")
+    };
+    let start = match source {
+        Source::LastEventId => {
+            let invalid = |why| Error::new(INVALID, format!("`Last-Event-ID` is not valid: {why}"));
+            return last_event_id.map(parse_id).transpose().map_err(invalid);
+        }
+        Source::LastEventIdParameter => return query.get("lastEventId", INVALID, parse_id),
+        Source::Cursor => query.get("cursor", INVALID, str::parse)?,
+        Source::Start => query.get("start", INVALID, str::parse)?,
+        Source::Last => query.get("last", INVALID, |count| {
+            parse_seq(count)
+                .map(Start::Last)
+                .ok_or("it must be a whole number of batches")
+        })?,
+        Source::After => query.get("after", INVALID, parse_time)?.map(Start::Since),
+    };
+    Ok(start.map(Origin::Start))
+}
+
+/// The `+` of an offset arrives as a space unless the client escaped it.
+fn parse_time(text: &str) -> Result<Timestamp, Error> {
+    match text.rsplit_once(' ') {
+        Some((time, offset)) if time.contains(':') => format!("{time}+{offset}").parse(),
+        _ => text.parse(),
+    }
+}

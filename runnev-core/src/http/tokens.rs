@@ -1,0 +1,68 @@
+//! Making tokens.
+
+use std::time::Duration;
+
+use http::header::AUTHORIZATION;
+use http::{Request, StatusCode};
+use serde::Deserialize;
+
+use super::caller::Caller;
+use super::config::Config;
+use super::response::{self, Response};
+use crate::access::{Action, Token, TokenRequest, unauthorized};
+use crate::vocabulary::{Error, Pattern, json};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TokenBody {
+    streams: Vec<String>,
+    actions: Option<Vec<Action>>,
+    ttl_seconds: Option<u64>,
+}
+
+pub(super) async fn create<B: http_body::Body>(
+    caller: &Caller<'_>,
+    body: B,
+) -> Result<Response, Error> {
+    let project = caller.project()?.name().clone();
+    caller.grant.signer()?;
+    let body: TokenBody = json::parse_object(&caller.small_body(body).await?)?;
+    let streams: Result<Vec<Pattern>, Error> =
+        body.streams.iter().map(|text| text.parse()).collect();
+    let mut request = TokenRequest::new(streams?).project(project);
+    request.actions = body.actions.unwrap_or(request.actions);
+    request.ttl = body.ttl_seconds.map(Duration::from_secs);
+    Ok(response::json(StatusCode::CREATED, &mint(caller, request)?))
+}
+
+pub(super) async fn for_key(
+    api: &Config,
+    key: &str,
+    request: TokenRequest,
+) -> Result<Token, Error> {
+    let asking = Request::post("/tokens")
+        .header(AUTHORIZATION, format!("Bearer {}", key.trim()))
+        .body(());
+    let (parts, ()) = asking
+        .map_err(|_| unauthorized("the key cannot be sent in a header"))?
+        .into_parts();
+    mint(&Caller::identify(api, &parts).await?, request)
+}
+
+fn mint(caller: &Caller<'_>, request: TokenRequest) -> Result<Token, Error> {
+    let Config {
+        hub,
+        default_token_ttl,
+        max_token_ttl,
+        ..
+    } = caller.api;
+    let ttl = request.ttl.unwrap_or(*default_token_ttl);
+    if ttl.is_zero() || ttl > *max_token_ttl {
+        let detail = format!(
+            "a token can live from 1 to {} seconds",
+            max_token_ttl.as_secs()
+        );
+        return Err(Error::invalid_request(detail));
+    }
+    caller.grant.mint(request, hub.now().plus(ttl))
+}

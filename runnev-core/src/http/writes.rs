@@ -1,0 +1,131 @@
+//! The routes that change a stream.
+
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::caller::Caller;
+use super::request::{self, check_not_a_form, read_body};
+use super::response::{self, Response};
+use crate::access::Action;
+use crate::hub::{Publish, Stream};
+use crate::vocabulary::{Error, ErrorKind, Events, MAX_SEQ, Seq, json};
+
+/// Settings, notes and requests for tokens are small, however low the limit on batches is set.
+const MIN_BODY_LIMIT: usize = 64 << 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PublishBody<'a> {
+    #[serde(borrow)]
+    events: &'a RawValue,
+    expected_cursor: Option<Seq>,
+    close: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CloseBody {
+    note: Option<String>,
+}
+
+pub(super) async fn publish<B: http_body::Body>(
+    caller: &Caller<'_>,
+    name: &str,
+    body: B,
+) -> Result<Response, Error> {
+    let stream = caller.stream(name, &[Action::Publish])?;
+    let limit = stream.hub().config().events.bytes;
+    let mut publish = parse_publish(stream, &caller.body(body, limit).await?)?;
+    let headers = &caller.parts.headers;
+    if let Some(key) = request::header(headers, "idempotency-key", ErrorKind::InvalidRequest)? {
+        publish = publish.key(String::from_utf8_lossy(key));
+    }
+    let receipt = publish.send().await?;
+    let status = if receipt.is_duplicate() {
+        StatusCode::OK
+    } else {
+        StatusCode::CREATED
+    };
+    Ok(response::json(status, &receipt))
+}
+
+fn parse_publish(stream: Stream, body: &[u8]) -> Result<Publish, Error> {
+    let text = json::text(body)?;
+    let body = if text.trim_start().starts_with('{') {
+        json::parse(text)?
+    } else {
+        PublishBody {
+            events: json::parse(text)?,
+            expected_cursor: None,
+            close: None,
+        }
+    };
+    let events = Events::compact(body.events, stream.hub().config().events)?;
+    let mut publish = Publish::new(stream, Ok(events));
+    if let Some(cursor) = body.expected_cursor {
+        if cursor > MAX_SEQ {
+            return Err(Error::invalid_request(format!(
+                "`expected_cursor` can be at most {MAX_SEQ}"
+            )));
+        }
+        publish = publish.expected_cursor(cursor);
+    }
+    Ok(if body.close == Some(true) {
+        publish.close()
+    } else {
+        publish
+    })
+}
+
+pub(super) async fn close<B: http_body::Body>(
+    caller: &Caller<'_>,
+    name: &str,
+    body: B,
+) -> Result<Response, Error> {
+    let stream = caller.stream(name, &[Action::Close, Action::Publish])?;
+    let CloseBody { note } = json::parse_object(&caller.small_body(body).await?)?;
+    let metadata = match note {
+        Some(note) => stream.close_with_note(note).await?,
+        None => stream.close().await?,
+    };
+    Ok(response::json(StatusCode::OK, &metadata))
+}
+
+pub(super) async fn put<B: http_body::Body>(
+    caller: &Caller<'_>,
+    name: &str,
+    body: B,
+) -> Result<Response, Error> {
+    let stream = caller.stream(name, &[Action::Manage])?;
+    let settings = json::parse_object(&caller.small_body(body).await?)?;
+    let (metadata, created) = stream.put(settings).await?;
+    Ok(response::json(
+        if created {
+            StatusCode::CREATED
+        } else {
+            StatusCode::OK
+        },
+        &metadata,
+    ))
+}
+
+pub(super) async fn delete(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
+    caller.stream(name, &[Action::Manage])?.delete().await?;
+    Ok(response::empty(StatusCode::NO_CONTENT))
+}
+
+impl Caller<'_> {
+    async fn body<B: http_body::Body>(&self, body: B, limit: usize) -> Result<Vec<u8>, Error> {
+        if self.parts.method == Method::POST {
+            check_not_a_form(self.parts)?;
+        }
+        read_body(&self.parts.headers, body, limit, self.api.body_timeout).await
+    }
+
+    /// The body of anything but a publish.
+    pub(super) async fn small_body<B: http_body::Body>(&self, body: B) -> Result<Vec<u8>, Error> {
+        self.body(body, self.api.hub.config().events.bytes.max(MIN_BODY_LIMIT))
+            .await
+    }
+}

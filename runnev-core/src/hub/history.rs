@@ -1,0 +1,290 @@
+//! Pages of a stream's batches, forwards or backwards, and long polls.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use super::Stream;
+use super::ledger::Mark;
+use super::reader::Step;
+use super::snapshot::{self, existing};
+use crate::resume::{OnGap, Start};
+use crate::store::{Bound, Range};
+use crate::vocabulary::{Batch, EndReason, Error, Filter, Gap, MAX_SEQ, Seq, timer_safe};
+
+/// A filtered page scans at most this many times the size of a full page.
+const SCAN_FACTOR: usize = 4;
+/// What each batch counts for besides its events, so that tiny ones are bounded too.
+const SCAN_BYTES_PER_BATCH: usize = 256;
+const FILTERED_READ_RECORDS: usize = 1000;
+const READ_BYTES: usize = 512 << 10;
+
+/// A request for one [`Page`]. Await it.
+#[derive(Debug)]
+#[must_use = "nothing is read until this is awaited"]
+pub struct History {
+    stream: Stream,
+    direction: Direction,
+    limit: usize,
+    filter: Filter,
+    keeps_whole_batches: bool,
+    wait: Option<Duration>,
+    on_gap: OnGap,
+}
+
+#[derive(Debug)]
+enum Direction {
+    Forwards(Start),
+    Backwards(Seq),
+}
+
+/// Some of a stream's batches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page {
+    /// The batches, in the direction that was asked for.
+    pub batches: Vec<Batch>,
+    /// The last sequence that was scanned: where the next page starts.
+    pub cursor: Seq,
+    /// Whether there are more batches to scan. With a filter, even an empty page can have more.
+    pub more: bool,
+    /// Whether the stream is closed.
+    pub closed: bool,
+    /// The gap that lies before these batches, if any.
+    pub gap: Option<Gap>,
+    /// The stream's head when the page was read.
+    pub(crate) head: Seq,
+}
+
+impl History {
+    pub(super) fn new(stream: Stream) -> Self {
+        let (direction, filter) = (Direction::Forwards(Start::Oldest), Filter::new());
+        Self {
+            stream,
+            direction,
+            limit: 100,
+            filter,
+            keeps_whole_batches: false,
+            wait: None,
+            on_gap: OnGap::Notify,
+        }
+    }
+
+    /// Runs forwards from `start`. For the next page, start after this one's cursor.
+    pub fn start(self, start: Start) -> Self {
+        Self {
+            direction: Direction::Forwards(start),
+            ..self
+        }
+    }
+
+    /// Runs backwards from the batch before `seq`. For the next page, pass this one's cursor.
+    pub fn before(self, seq: Seq) -> Self {
+        Self {
+            direction: Direction::Backwards(seq.min(MAX_SEQ + 1)),
+            ..self
+        }
+    }
+
+    /// Runs backwards from the newest batch.
+    pub fn newest_first(self) -> Self {
+        self.before(Seq::MAX)
+    }
+
+    /// The most batches to give: at least 1. A page also stops once it is past its size in bytes.
+    pub fn limit(self, limit: usize) -> Self {
+        Self {
+            limit: limit.max(1),
+            ..self
+        }
+    }
+
+    /// Keeps only the events that `filter` keeps, and only the batches that have some.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// Like [`History::filter`], but a batch that has a matching event keeps the others too.
+    pub(crate) fn containing(self, filter: Filter) -> Self {
+        Self {
+            filter,
+            keeps_whole_batches: true,
+            ..self
+        }
+    }
+
+    /// Holds an empty forward page until there is a batch, the stream closes or the time is up. A
+    /// missing stream then counts as empty.
+    pub fn wait(self, longest: Duration) -> Self {
+        Self {
+            wait: Some(timer_safe(longest)),
+            ..self
+        }
+    }
+
+    /// What a gap does.
+    pub fn on_gap(self, on_gap: OnGap) -> Self {
+        Self { on_gap, ..self }
+    }
+
+    async fn forwards(&self, start: Start) -> Result<Page, Error> {
+        let connection = self.stream.connect(start.into()).await?;
+        if connection.is_deleted() {
+            return Err(Error::stream_deleted());
+        }
+        if !connection.exists && self.wait.is_none() {
+            return Err(Error::stream_not_found());
+        }
+        let mut reader = connection.reader;
+        let mut scan = Scan::new(self, reader.position().cursor());
+        scan.page.gap = connection.gap;
+        let mut time_up = pin!(tokio::time::sleep(self.wait.unwrap_or_default()));
+        while !scan.is_full() {
+            let is_empty = scan.page.batches.is_empty() && scan.page.gap.is_none();
+            let may_wait = is_empty && self.wait.is_some();
+            let step = poll_fn(|cx| match reader.poll_step(cx) {
+                Poll::Ready(step) => Poll::Ready(Some(step)),
+                // It is not at the head, so it waits for a read and not for a publish.
+                _ if scan.page.cursor < snapshot::bounds(&reader.found()).head => Poll::Pending,
+                _ if may_wait && !reader.hub().is_draining() => {
+                    time_up.as_mut().poll(cx).map(|()| None)
+                }
+                Poll::Pending => Poll::Ready(None),
+            });
+            match step.await {
+                Some(Step::Batches(piece)) => {
+                    scan.take(piece.run.batches_from(piece.from));
+                    tokio::task::coop::consume_budget().await;
+                }
+                Some(Step::Gap(gap)) if is_empty => {
+                    scan.page.cursor = gap.resumed_after;
+                    scan.page.gap = Some(gap);
+                }
+                Some(Step::End(end)) if is_empty && end.reason == EndReason::Deleted => {
+                    return Err(Error::stream_deleted());
+                }
+                Some(Step::Failed(error)) if is_empty => return Err(error),
+                // The next page meets whatever stopped this one.
+                _ => break,
+            }
+        }
+        self.on_gap.check(scan.page.gap.as_ref())?;
+        let found = reader.found();
+        let head = snapshot::bounds(&found).head;
+        let closed = found.is_some_and(|stream| stream.is_closed());
+        Ok(Page {
+            more: scan.page.cursor < head,
+            closed,
+            head,
+            ..scan.page
+        })
+    }
+
+    async fn backwards(&self, before: Seq) -> Result<Page, Error> {
+        let Stream { hub, id } = &self.stream;
+        let mut scan = Scan::new(self, before);
+        let mut head = None;
+        loop {
+            let missing = self.limit - scan.page.batches.len();
+            let limit = if self.filter.is_empty() {
+                missing
+            } else {
+                FILTERED_READ_RECORDS
+            };
+            let range = Range::new(Bound::Before(scan.page.cursor), limit, READ_BYTES);
+            let (found, records) = hub.node.store.read(id, range).await?;
+            let stream = existing(found)?;
+            // The state may be newer than the records, and the head must not promise more than
+            // the page has seen.
+            let seen = records.first().map_or(stream.floor, |newest| newest.seq);
+            let head = *head.get_or_insert(if before > stream.head {
+                seen
+            } else {
+                stream.head
+            });
+
+            let taken = scan.take(records.iter().map(|r| Batch::new(r.seq, r.ts, &r.events)));
+            let more = match records[..taken].last() {
+                Some(oldest) => Mark::decode(oldest)?.1 > stream.floor,
+                None => false,
+            };
+            if !more || scan.is_full() {
+                let cursor = scan.page.cursor.min(stream.head);
+                return Ok(Page {
+                    cursor,
+                    more,
+                    closed: stream.is_closed(),
+                    head,
+                    ..scan.page
+                });
+            }
+        }
+    }
+}
+
+impl IntoFuture for History {
+    type Output = Result<Page, Error>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            match self.direction {
+                Direction::Forwards(start) => self.forwards(start).await,
+                Direction::Backwards(seq) => self.backwards(seq).await,
+            }
+        })
+    }
+}
+
+/// Fills a page within its limits.
+struct Scan<'a> {
+    request: &'a History,
+    page: Page,
+    kept_bytes: usize,
+    scanned_bytes: usize,
+}
+
+impl<'a> Scan<'a> {
+    fn new(request: &'a History, cursor: Seq) -> Self {
+        Self {
+            request,
+            page: Page {
+                cursor,
+                ..Page::default()
+            },
+            kept_bytes: 0,
+            scanned_bytes: 0,
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        let max_bytes = self.request.stream.hub.config().max_page_bytes;
+        self.page.batches.len() >= self.request.limit
+            || self.kept_bytes > max_bytes
+            || self.scanned_bytes > max_bytes.saturating_mul(SCAN_FACTOR)
+    }
+
+    /// Scans `batches` until the page is full, and says how many that were.
+    fn take(&mut self, batches: impl Iterator<Item = Batch>) -> usize {
+        let mut count = 0;
+        for batch in batches {
+            count += 1;
+            self.page.cursor = batch.seq();
+            self.scanned_bytes += batch.json().len() + SCAN_BYTES_PER_BATCH;
+            if let Some(filtered) = batch.clone().filtered(&self.request.filter) {
+                let batch = if self.request.keeps_whole_batches {
+                    batch
+                } else {
+                    filtered
+                };
+                self.kept_bytes += batch.json().len();
+                self.page.batches.push(batch);
+            }
+            if self.is_full() {
+                break;
+            }
+        }
+        count
+    }
+}

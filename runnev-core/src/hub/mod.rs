@@ -1,0 +1,57 @@
+//! The hub decides everything about a stream, and the store only keeps it.
+//!
+//! The log is the only truth. The cached states and frames, the wake-ups and the store's hints all
+//! just save time: an answer rests either on a compare-and-set or on a read made for it.
+
+// The handles that hosts hold.
+mod config;
+mod handle;
+mod history;
+mod project;
+mod publish;
+mod stream;
+mod subscription;
+mod writer;
+
+// What is stored, and the guarded way to the store.
+mod guard;
+mod ledger;
+mod node;
+mod snapshot;
+
+// Writing.
+mod committer;
+mod op;
+mod plan;
+mod queue;
+mod relay;
+mod settle;
+mod sweeper;
+mod turn;
+mod writer_task;
+
+// Reading.
+mod connect;
+mod fresh;
+mod loader;
+mod poller;
+mod reader;
+mod run;
+mod runs;
+mod search;
+mod seats;
+mod topic;
+mod topics;
+mod waiters;
+
+pub use config::HubBuilder;
+pub use handle::{Hub, Stats};
+pub use history::{History, Page};
+pub use project::Project;
+pub use publish::Publish;
+pub(crate) use reader::{Piece, Reader, Step};
+pub(crate) use run::{View, ViewKey};
+pub(crate) use seats::{Quota, Seat};
+pub use stream::Stream;
+pub use subscription::Subscription;
+pub use writer::Writer;

@@ -1,0 +1,119 @@
+//! Publishes the rows that the host put in the store's outbox.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::node::Node;
+use super::op::{Done, Draft, Op};
+use super::settle::too_large_for_store;
+use crate::store::OutboxRow;
+use crate::vocabulary::{Error, ErrorKind, Events, Name, StreamId};
+
+const ROWS_PER_PASS: usize = 1000;
+const BYTES_PER_PASS: usize = 4 << 20;
+
+type Rejected = Vec<(i64, Error)>;
+
+pub(super) async fn run(node: Arc<Node>) {
+    loop {
+        while pass(&node).await {}
+        let hint = node.hinted.outbox.notified();
+        let _ = tokio::time::timeout(node.config.poll_interval, hint).await;
+    }
+}
+
+/// Relays the lowest rows, and says whether to look again at once.
+async fn pass(node: &Node) -> bool {
+    let Ok(rows) = node.store.outbox(ROWS_PER_PASS, BYTES_PER_PASS).await else {
+        return false;
+    };
+    let mut rejected = Rejected::new();
+    let mut by_stream = HashMap::<StreamId, Vec<(i64, Draft)>>::new();
+    for row in rows {
+        match check(node, &row) {
+            Ok((id, draft)) => by_stream.entry(id).or_default().push((row.id, draft)),
+            Err(error) => rejected.push((row.id, error)),
+        }
+    }
+    let (mut goes_on, mut was_beaten) = (false, false);
+    for result in join_all(
+        by_stream
+            .into_iter()
+            .map(|(id, rows)| relay(node, id, rows)),
+    )
+    .await
+    {
+        match result {
+            Ok(refused) => {
+                goes_on |= refused.is_empty();
+                rejected.extend(refused);
+            }
+            Err(error) => was_beaten |= error.kind() == ErrorKind::Overloaded,
+        }
+    }
+    // It lost to another node, or found no room. Either way it is soon worth another try.
+    if was_beaten && !goes_on {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=20))).await;
+        goes_on = true;
+    }
+    for (row, error) in rejected {
+        let reason = format!("{}: {error}", error.kind().code());
+        tracing::warn!(row, reason, "an outbox row cannot be published");
+        goes_on |= node.store.reject_outbox_row(row, &reason).await.is_ok();
+    }
+    goes_on
+}
+
+fn check(node: &Node, row: &OutboxRow) -> Result<(StreamId, Draft), Error> {
+    let id = StreamId::new(Name::new(&row.project)?, Name::new(&row.stream)?);
+    let events = Events::parse(&row.events, node.config.events)?;
+    if events.len() > node.store.limits.max_bytes {
+        return Err(too_large_for_store());
+    }
+    Ok((
+        id,
+        Draft {
+            close: row.close,
+            ..Draft::new(events)
+        },
+    ))
+}
+
+/// Publishes as many of one stream's first rows as fit in one change.
+async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result<Rejected, Error> {
+    let limits = node.store.limits;
+    let mut bytes = 0;
+    let fitting = rows
+        .iter()
+        .take(limits.max_records.max(1))
+        .take_while(|(_, draft)| {
+            bytes += draft.events.len();
+            bytes <= limits.max_bytes
+        });
+    rows.truncate(fitting.count());
+    let first = rows.first().map(|(row, draft)| (*row, draft.clone()));
+    let is_alone = rows.len() == 1;
+
+    let mut verdict = node.submit(&id, Op::Relay(rows)).await;
+    let is_too_large = |verdict: &Result<Done, Error>| {
+        verdict
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::TooLarge)
+    };
+    // The store refused for good, so go row by row until the one to blame is found.
+    if let Some((row, draft)) = first.filter(|_| is_too_large(&verdict)) {
+        if !is_alone {
+            verdict = node.submit(&id, Op::Relay(vec![(row, draft)])).await;
+        }
+        if is_too_large(&verdict) {
+            return Ok(vec![(row, too_large_for_store())]);
+        }
+    }
+    match verdict? {
+        Done::Relayed(rejected) => Ok(rejected),
+        other => Err(other.unexpected()),
+    }
+}

@@ -1,0 +1,128 @@
+//! What this node holds for a stream while someone reads or writes it. All of it is a hint.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
+
+use super::loader::Wants;
+use super::runs::Runs;
+use super::snapshot::Found;
+use super::turn::Turn;
+use super::waiters::Waiters;
+use crate::vocabulary::StreamId;
+
+/// A moment in this process, only for putting store calls in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub(super) struct Moment(u64);
+
+impl Moment {
+    pub(super) fn now() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::SeqCst))
+    }
+}
+
+pub(super) struct Topic {
+    pub(super) id: StreamId,
+    runtime: Handle,
+    inner: Mutex<TopicState>,
+}
+
+#[derive(Default)]
+pub(super) struct TopicState {
+    /// The newest state that was seen.
+    pub(super) found: Found,
+    learned_at: Moment,
+    /// Whether a commit may be planned on `found` without asking the store first.
+    pub(super) is_plannable: bool,
+    pub(super) runs: Runs,
+    pub(super) waiters: Waiters,
+    pub(super) wants: Wants,
+    pub(super) turn: Turn,
+    /// For how many more rounds of housekeeping it is kept unused, and its cache unread.
+    pub(super) keep_rounds: u8,
+    pub(super) cache_rounds: u8,
+}
+
+impl Topic {
+    pub(super) fn new(id: StreamId, runtime: Handle) -> Self {
+        Self {
+            id,
+            runtime,
+            inner: Mutex::default(),
+        }
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, TopicState> {
+        self.inner.lock()
+    }
+
+    /// Takes in what a store call that began at `began` found, and tells the readers if it is news.
+    pub(super) fn observe(self: &Arc<Self>, found: &Found, began: Moment) {
+        let is_news = self.lock().learn(found, began);
+        if is_news {
+            self.wake();
+        }
+    }
+
+    pub(super) fn wake(self: &Arc<Self>) {
+        let is_mine = self.lock().waiters.begin_lap();
+        if is_mine && self.wake_some() {
+            let topic = Arc::clone(self);
+            self.runtime.spawn(async move {
+                tokio::task::yield_now().await;
+                while topic.wake_some() {
+                    tokio::task::yield_now().await;
+                }
+            });
+        }
+    }
+
+    fn wake_some(&self) -> bool {
+        let (wakers, goes_on) = self.lock().waiters.take_some();
+        wakers.into_iter().for_each(Waker::wake);
+        goes_on
+    }
+}
+
+impl TopicState {
+    pub(super) fn version(&self) -> Option<i64> {
+        self.found.as_ref().map(|stream| stream.version)
+    }
+
+    /// Says whether `found` replaced what was known.
+    pub(super) fn learn(&mut self, found: &Found, began: Moment) -> bool {
+        self.is_plannable = true;
+        if self.version() == found.as_ref().map(|stream| stream.version) {
+            return false;
+        }
+        let rank = |found: &Found| found.as_ref().map(|stream| stream.rank());
+        let is_later = rank(found) > rank(&self.found);
+        // Calls overlap, so an earlier state is usually just a slow answer. But if the call began
+        // after the later state was seen, the store has gone back: it was wiped or restored.
+        if !is_later && began < self.learned_at {
+            return false;
+        }
+        match found {
+            Some(stream) if is_later && self.is_incarnation_of(found) => {
+                self.runs.drop_through(stream.floor);
+            }
+            _ => self.runs = Runs::default(),
+        }
+        self.found.clone_from(found);
+        self.learned_at = Moment::now();
+        true
+    }
+
+    /// Whether batches that were seen together with `found` belong in this cache.
+    pub(super) fn is_incarnation_of(&self, found: &Found) -> bool {
+        incarnation(&self.found) == incarnation(found)
+    }
+}
+
+pub(super) fn incarnation(found: &Found) -> Option<u64> {
+    found.as_ref().map(|stream| stream.ledger.incarnation)
+}

@@ -1,0 +1,11 @@
+//! Where a reader starts, and when it must be told of a gap. Everything here is pure.
+
+mod policy;
+mod position;
+mod start;
+
+pub(crate) use policy::Choice;
+pub use policy::{OnGap, ResumePolicy, Source};
+pub(crate) use position::{Bounds, Position};
+pub use start::Start;
+pub(crate) use start::{Origin, parse_seq};

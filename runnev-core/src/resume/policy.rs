@@ -1,0 +1,184 @@
+use std::time::Duration;
+
+use super::{Origin, Position, Start};
+use crate::vocabulary::{Error, ErrorKind, Gap, GapReason, Timestamp, timer_safe};
+
+/// A part of a request that can say where to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// The parameter `cursor`.
+    Cursor,
+    /// The header `Last-Event-ID`, which a browser adds when it reconnects.
+    LastEventId,
+    /// The parameter `lastEventId`, for a client that cannot set the header.
+    LastEventIdParameter,
+    /// The parameter `start`.
+    Start,
+    /// The parameter `last`.
+    Last,
+    /// The parameter `after`.
+    After,
+}
+
+/// What happens when a reader cannot go on where it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OnGap {
+    /// It is told with a [`Gap`], and goes on at the oldest batch that is kept.
+    #[default]
+    Notify,
+    /// Its request fails. If it is overtaken later, it is told and its response ends.
+    Fail,
+}
+
+impl OnGap {
+    pub(crate) fn check(self, gap: Option<&Gap>) -> Result<(), Error> {
+        let (
+            Self::Fail,
+            Some(Gap {
+                reason,
+                cursor,
+                resumed_after,
+            }),
+        ) = (self, gap)
+        else {
+            return Ok(());
+        };
+        let (kind, cause) = match reason {
+            GapReason::Skipped => return Ok(()),
+            GapReason::Expired => (ErrorKind::CursorExpired, "is older than what is kept"),
+            GapReason::Ahead => (ErrorKind::CursorAhead, "is beyond the stream's head"),
+        };
+        let detail = format!(
+            "cursor {cursor} {cause}; load the state afresh, or go on after {resumed_after}"
+        );
+        Err(Error::new(kind, detail))
+    }
+}
+
+/// Decides where a subscription starts, what a gap does and how long a response may live.
+///
+/// ```
+/// # use runnev_core::{ResumePolicy, Source, Start};
+/// // A browser's reconnect beats the `cursor` in its URL.
+/// let policy = ResumePolicy::streams()
+///     .sources([Source::LastEventId, Source::Cursor])
+///     .default_start(Start::Last(50));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResumePolicy {
+    pub(crate) sources: Vec<Source>,
+    default_start: Start,
+    max_after_age: Option<Duration>,
+    pub(crate) on_gap: OnGap,
+    pub(crate) max_lifetime: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Choice {
+    pub(crate) origin: Origin,
+    /// The `Last-Event-ID` that lost to another source.
+    pub(crate) overruled: Option<Position>,
+}
+
+impl From<Start> for Choice {
+    fn from(start: Start) -> Self {
+        Self {
+            origin: Origin::Start(start),
+            overruled: None,
+        }
+    }
+}
+
+impl ResumePolicy {
+    /// The policy of streams: `cursor`, `Last-Event-ID`, `start`, `last`, `after`, or else the
+    /// head. Gaps are told, and a response has no time limit.
+    pub fn streams() -> Self {
+        use Source::{After, Cursor, Last, LastEventId};
+        Self {
+            sources: vec![Cursor, LastEventId, Source::Start, Last, After],
+            default_start: Start::Head,
+            max_after_age: None,
+            on_gap: OnGap::Notify,
+            max_lifetime: None,
+        }
+    }
+
+    /// The policy of feeds: `Last-Event-ID`, `lastEventId`, an `after` of up to 24 hours ago, or
+    /// else the head. A response ends after 30 minutes.
+    pub fn feeds() -> Self {
+        Self::streams()
+            .sources([
+                Source::LastEventId,
+                Source::LastEventIdParameter,
+                Source::After,
+            ])
+            .max_after_age(Duration::from_secs(24 * 3600))
+            .max_lifetime(Duration::from_secs(30 * 60))
+    }
+
+    /// The sources to heed: the first that a request has decides. Those left out are ignored.
+    #[must_use]
+    pub fn sources(self, order: impl IntoIterator<Item = Source>) -> Self {
+        Self {
+            sources: order.into_iter().collect(),
+            ..self
+        }
+    }
+
+    /// Where to start when no source says.
+    #[must_use]
+    pub fn default_start(self, start: Start) -> Self {
+        Self {
+            default_start: start,
+            ..self
+        }
+    }
+
+    /// Ignores an `after` that lies further back than this.
+    #[must_use]
+    pub fn max_after_age(self, age: impl Into<Option<Duration>>) -> Self {
+        Self {
+            max_after_age: age.into(),
+            ..self
+        }
+    }
+
+    /// What a gap does. A client may ask for [`OnGap::Fail`], but cannot turn it off.
+    #[must_use]
+    pub fn on_gap(self, on_gap: OnGap) -> Self {
+        Self { on_gap, ..self }
+    }
+
+    /// Ends each response cleanly, between messages, after this long.
+    #[must_use]
+    pub fn max_lifetime(self, lifetime: impl Into<Option<Duration>>) -> Self {
+        Self {
+            max_lifetime: lifetime.into().map(timer_safe),
+            ..self
+        }
+    }
+
+    /// Picks among what a request says, which is given in the order of `sources`.
+    pub(crate) fn decide(&self, asked: &[Origin], now: Timestamp) -> Choice {
+        let mut heeded = asked.iter().copied().filter(|origin| match origin {
+            Origin::Start(Start::Since(time)) => {
+                self.max_after_age.is_none_or(|age| now.since(*time) <= age)
+            }
+            _ => true,
+        });
+        let origin = heeded.next().unwrap_or(Origin::Start(self.default_start));
+        let overruled = heeded.find_map(|loser| match (origin, loser) {
+            (Origin::Start(_), Origin::Id(id)) => Some(id),
+            _ => None,
+        });
+        Choice { origin, overruled }
+    }
+}
+
+impl Default for ResumePolicy {
+    fn default() -> Self {
+        Self::streams()
+    }
+}

@@ -1,0 +1,60 @@
+use std::str::FromStr;
+
+use super::Position;
+use crate::vocabulary::{Error, ErrorKind, MAX_SEQ, Seq, Timestamp};
+
+/// Where to start reading a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// With the batches that are published from now on.
+    Head,
+    /// With the oldest batch that is kept.
+    Oldest,
+    /// After this cursor, with a gap if batches after it are gone. 0 is before the first batch.
+    After(Seq),
+    /// With the newest batches that are kept, up to this many.
+    Last(u64),
+    /// With the oldest batch that is kept and was published later than this.
+    Since(Timestamp),
+}
+
+impl FromStr for Start {
+    type Err = Error;
+
+    /// Reads a value of the protocol's `cursor`: a sequence, `head`, or `oldest` (also `-1`).
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "head" => Ok(Self::Head),
+            "oldest" | "-1" => Ok(Self::Oldest),
+            _ => parse_seq(text).map(Self::After).ok_or_else(|| {
+                let detail =
+                    format!("a cursor is `head`, `oldest` or a number from 0 to {MAX_SEQ}");
+                Error::new(ErrorKind::InvalidCursor, detail)
+            }),
+        }
+    }
+}
+
+/// A start that may also lie inside a batch, as only an event's id can say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Start(Start),
+    Id(Position),
+}
+
+impl Origin {
+    /// Whether the reader cannot know the cursor that this stands for, and so must be sent it.
+    pub(crate) fn is_chosen_by_server(self) -> bool {
+        matches!(
+            self,
+            Self::Start(Start::Head | Start::Last(_) | Start::Since(_))
+        )
+    }
+}
+
+/// Digits only: `str::parse` alone would take a leading `+`.
+pub(crate) fn parse_seq(text: &str) -> Option<Seq> {
+    let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
+    text.parse().ok().filter(|&seq| is_digits && seq <= MAX_SEQ)
+}

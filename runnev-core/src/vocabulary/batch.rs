@@ -1,0 +1,148 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, ErrorKind, Filter, Seq, Timestamp, json};
+
+/// One publish: one or more events, stored whole.
+///
+/// It displays as the protocol's JSON, `{"seq":7,"ts":"…","events":[…]}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    seq: Seq,
+    ts: Timestamp,
+    events: Arc<str>,
+}
+
+impl Batch {
+    pub(crate) fn new(seq: Seq, ts: Timestamp, events: &[u8]) -> Self {
+        Self {
+            seq,
+            ts,
+            events: String::from_utf8_lossy(events).into(),
+        }
+    }
+
+    /// The batch's sequence: the cursor to save once it is dealt with.
+    pub fn seq(&self) -> Seq {
+        self.seq
+    }
+
+    /// When it was published.
+    pub fn ts(&self) -> Timestamp {
+        self.ts
+    }
+
+    /// Its events as one JSON array, spelled as they were published.
+    pub fn json(&self) -> &str {
+        &self.events
+    }
+
+    /// Converts all of its events. To go on past one that does not fit, use [`Batch::events`].
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<Vec<T>, Error> {
+        convert(&self.events, self.seq)
+    }
+
+    /// Its events, one by one.
+    pub fn events(&self) -> impl Iterator<Item = Event> + '_ {
+        json::elements(&self.events)
+            .into_iter()
+            .map(|json| self.event(json))
+    }
+
+    pub(crate) fn event(&self, json: &str) -> Event {
+        Event {
+            seq: self.seq,
+            ts: self.ts,
+            json: json.into(),
+        }
+    }
+
+    /// The batch with only the events that `filter` keeps, if there are any.
+    pub(crate) fn filtered(self, filter: &Filter) -> Option<Self> {
+        if filter.is_empty() {
+            return Some(self);
+        }
+        let mut kept = json::elements(&self.events);
+        kept.retain(|event| filter.keeps(event));
+        let events = (!kept.is_empty()).then(|| format!("[{}]", kept.join(",")))?;
+        Some(Self {
+            events: events.into(),
+            ..self
+        })
+    }
+}
+
+impl fmt::Display for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            r#"{{"seq":{},"ts":"{}","events":{}}}"#,
+            self.seq, self.ts, self.events
+        )
+    }
+}
+
+/// One event of a [`Batch`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    seq: Seq,
+    ts: Timestamp,
+    json: Box<str>,
+}
+
+impl Event {
+    /// The sequence of its batch.
+    pub fn seq(&self) -> Seq {
+        self.seq
+    }
+
+    /// When its batch was published.
+    pub fn ts(&self) -> Timestamp {
+        self.ts
+    }
+
+    /// The event as JSON, spelled as it was published.
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// Converts the event. One that does not fit the type is [`ErrorKind::InvalidJson`].
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        convert(&self.json, self.seq)
+    }
+}
+
+fn convert<'a, T: Deserialize<'a>>(json: &'a str, seq: Seq) -> Result<T, Error> {
+    serde_json::from_str(json).map_err(|error| {
+        let detail = format!("an event of batch {seq} does not fit the type: {error}");
+        Error::new(ErrorKind::InvalidJson, detail)
+    })
+}
+
+/// Says that a batch is committed. It serializes as the protocol's answer to a publish.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Receipt {
+    pub(crate) seq: Seq,
+    pub(crate) ts: Timestamp,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) duplicate: bool,
+}
+
+impl Receipt {
+    /// The batch's sequence.
+    pub fn seq(&self) -> Seq {
+        self.seq
+    }
+
+    /// The batch's time.
+    pub fn ts(&self) -> Timestamp {
+        self.ts
+    }
+
+    /// Whether an earlier publish under the same key stored the batch, and this one nothing.
+    pub fn is_duplicate(&self) -> bool {
+        self.duplicate
+    }
+}

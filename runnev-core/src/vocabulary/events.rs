@@ -1,0 +1,138 @@
+//! The events of one publish, checked and put in the form in which they are stored.
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Error, ErrorKind, json};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EventLimits {
+    pub(crate) bytes: usize,
+    pub(crate) count: usize,
+    pub(crate) depth: usize,
+}
+
+impl EventLimits {
+    pub(crate) fn too_large(&self) -> Error {
+        let detail = format!(
+            "a batch can have {} bytes; split it into several",
+            self.bytes
+        );
+        Error::new(ErrorKind::TooLarge, detail)
+    }
+}
+
+/// A JSON array of one or more events, on one line and with no white space outside its strings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Events(Bytes);
+
+impl Events {
+    pub(crate) fn parse(body: &[u8], limits: EventLimits) -> Result<Self, Error> {
+        if body.len() > limits.bytes {
+            return Err(limits.too_large());
+        }
+        Self::compact(json::parse(json::text(body)?)?, limits)
+    }
+
+    pub(crate) fn serialize<T: Serialize>(
+        events: impl IntoIterator<Item = T>,
+        limits: EventLimits,
+    ) -> Result<Self, Error> {
+        // One more than the limit is enough to refuse, even if the iterator never ends.
+        let events: Vec<T> = events
+            .into_iter()
+            .take(limits.count.saturating_add(1))
+            .collect();
+        let text = serde_json::to_vec(&events).map_err(|error| {
+            let detail = format!("an event cannot be written as JSON: {error}");
+            Error::new(ErrorKind::InvalidJson, detail)
+        })?;
+        Self::parse(&text, limits)
+    }
+
+    /// One pass over text whose syntax the parser has checked already.
+    pub(crate) fn compact(array: &RawValue, limits: EventLimits) -> Result<Self, Error> {
+        let text = array.get();
+        if !text.starts_with('[') {
+            return Err(Error::invalid_request("the events must be a JSON array"));
+        }
+        let mut out = Vec::with_capacity(text.len());
+        let (mut depth, mut count) = (0usize, 1usize);
+        let mut rest = text.as_bytes();
+        while let [byte, tail @ ..] = rest {
+            rest = tail;
+            match byte {
+                b' ' | b'\t' | b'\r' | b'\n' => continue,
+                b'"' => {
+                    rest = copy_string(rest, &mut out);
+                    continue;
+                }
+                b'[' | b'{' if depth > limits.depth => {
+                    let limit = limits.depth;
+                    let detail = format!("an event can nest {limit} deep; flatten it");
+                    return Err(Error::invalid_request(detail));
+                }
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                b',' if depth == 1 => count += 1,
+                _ => {}
+            }
+            out.push(*byte);
+        }
+        if out == b"[]" {
+            return Err(Error::invalid_request("a batch needs at least one event"));
+        }
+        if count > limits.count {
+            let detail = format!("a batch can have {} events; split it", limits.count);
+            return Err(Error::invalid_request(detail));
+        }
+        // A body that is mostly white space must not keep its size while it waits in the queue.
+        out.shrink_to_fit();
+        Ok(Self(out.into()))
+    }
+
+    /// The events of all `parts` as one batch. The caller sees to the limits.
+    pub(crate) fn join(parts: &[Self]) -> Self {
+        let inner: Vec<&[u8]> = parts
+            .iter()
+            .map(|part| &part.0[1..part.len() - 1])
+            .collect();
+        Self([b"[", inner.join(&b',').as_slice(), b"]"].concat().into())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn bytes(&self) -> &Bytes {
+        &self.0
+    }
+}
+
+/// Copies the string that has just opened, and returns what follows it.
+///
+/// U+0085, U+2028 and U+2029 become escapes, since some clients break lines at them.
+fn copy_string<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    out.push(b'"');
+    loop {
+        let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | 0xc2 | 0xe2);
+        let (plain, special) =
+            rest.split_at(rest.iter().position(is_special).unwrap_or(rest.len()));
+        out.extend_from_slice(plain);
+        let (written, tail): (&[u8], _) = match special {
+            [] => return special,
+            [b'"', tail @ ..] => {
+                out.push(b'"');
+                return tail;
+            }
+            [b'\\', _, tail @ ..] => (&special[..2], tail),
+            [0xc2, 0x85, tail @ ..] => (br"\u0085", tail),
+            [0xe2, 0x80, 0xa8, tail @ ..] => (br"\u2028", tail),
+            [0xe2, 0x80, 0xa9, tail @ ..] => (br"\u2029", tail),
+            [_, tail @ ..] => (&special[..1], tail),
+        };
+        out.extend_from_slice(written);
+        rest = tail;
+    }
+}

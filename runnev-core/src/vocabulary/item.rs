@@ -1,0 +1,111 @@
+use serde::Serialize;
+
+use super::{Batch, Event, Seq};
+
+/// What a reader of a stream is told.
+///
+/// A [`Subscription`](crate::Subscription) yields batches, gaps and the end. A
+/// [`render`](crate::http::SubscribeBuilder::render) hook sees the others too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Item {
+    /// The next batch.
+    Batch(Batch),
+    /// The next event, in [`Format::Events`](crate::Format::Events).
+    Event(Event),
+    /// The cursor that the reader has reached.
+    Position(Seq),
+    /// The reader does not go on where it was.
+    Gap(Gap),
+    /// Nothing follows.
+    End(End),
+    /// The reader's credential has run out. Nothing follows.
+    Unauthorized(UnauthorizedReason),
+}
+
+/// A jump in a reader's position. It serializes as the data of the protocol's `gap`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    pub(crate) reason: GapReason,
+    pub(crate) cursor: Seq,
+    pub(crate) resumed_after: Seq,
+}
+
+impl Gap {
+    /// Why the reader jumps.
+    pub fn reason(&self) -> GapReason {
+        self.reason
+    }
+
+    /// Where the reader was.
+    pub fn cursor(&self) -> Seq {
+        self.cursor
+    }
+
+    /// The reader's new cursor, which may be lower than the old one.
+    pub fn resumed_after(&self) -> Seq {
+        self.resumed_after
+    }
+}
+
+/// Why there is a [`Gap`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GapReason {
+    /// Batches after the cursor were trimmed or deleted.
+    Expired,
+    /// The cursor is not of this log: the store was wiped or restored.
+    Ahead,
+    /// The request's `cursor` won over a `Last-Event-ID` that lies before it.
+    Skipped,
+}
+
+/// How a stream ended. It serializes as the data of the protocol's `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct End {
+    pub(crate) reason: EndReason,
+    pub(crate) cursor: Seq,
+    pub(crate) note: Option<String>,
+}
+
+impl End {
+    /// Why it ended.
+    pub fn reason(&self) -> EndReason {
+        self.reason
+    }
+
+    /// The stream's last sequence.
+    pub fn cursor(&self) -> Seq {
+        self.cursor
+    }
+
+    /// The note of whoever closed it.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+}
+
+/// Why a stream ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EndReason {
+    /// Someone closed it.
+    Closed,
+    /// Its producer fell silent, or dropped its writer unfinished.
+    Abandoned,
+    /// It was deleted.
+    Deleted,
+}
+
+/// Why a credential stopped holding in the middle of a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum UnauthorizedReason {
+    /// Its time is up.
+    Expired,
+    /// It was withdrawn.
+    Revoked,
+}

@@ -1,0 +1,107 @@
+//! Reading JSON text without respelling it.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Error, ErrorKind};
+
+/// The text of a body, without its byte-order mark.
+pub(crate) fn text(body: &[u8]) -> Result<&str, Error> {
+    let text = std::str::from_utf8(body).map_err(|error| {
+        let at = error.valid_up_to();
+        let detail = format!("the JSON is not UTF-8 at byte {at}; encode it as UTF-8");
+        Error::new(ErrorKind::InvalidJson, detail)
+    })?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+/// Parses `text`. Bad syntax is `invalid_json`, and a wrong shape is `invalid_request`.
+pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(|error| {
+        if error.is_data() {
+            // The message quotes the offending value, which can be as long as the body.
+            Error::invalid_request(format!("{:.400}", error.to_string()))
+        } else {
+            Error::new(
+                ErrorKind::InvalidJson,
+                format!("the JSON is malformed: {error}"),
+            )
+        }
+    })
+}
+
+/// Parses a body that must be one object, and that counts as `{}` when it is empty.
+pub(crate) fn parse_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
+    let text = text(body)?;
+    match text.trim_start().bytes().next() {
+        None => parse("{}"),
+        Some(b'{') => parse(text),
+        // Left to serde, an array would fill the struct's fields in order.
+        Some(_) => {
+            parse::<&RawValue>(text)?;
+            Err(Error::invalid_request("the body must be a JSON object"))
+        }
+    }
+}
+
+/// The elements of an array, each as it is spelled.
+pub(crate) fn elements(array: &str) -> Vec<&str> {
+    let elements: Vec<&RawValue> = serde_json::from_str(array).unwrap_or_default();
+    elements.into_iter().map(RawValue::get).collect()
+}
+
+/// The member `name` of `value`, if that is an object. Of several, the last counts.
+pub(crate) fn member<'a>(value: &'a str, name: &str) -> Option<&'a str> {
+    if !value.starts_with('{') {
+        return None;
+    }
+    let found = serde_json::Deserializer::from_str(value).deserialize_map(Member(name));
+    found.ok().flatten().map(RawValue::get)
+}
+
+/// Whether `value` is a string with this content, or another scalar with this spelling.
+pub(crate) fn scalar_is(value: &str, wanted: &str) -> bool {
+    match value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(content) if content.contains('\\') => {
+            serde_json::from_str::<String>(value).is_ok_and(|content| content == wanted)
+        }
+        Some(content) => content == wanted,
+        None => value == wanted && !value.starts_with(['{', '[']),
+    }
+}
+
+struct Member<'n>(&'n str);
+
+impl<'de> Visitor<'de> for Member<'_> {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut found = None;
+        // Names stay raw too: one with half a surrogate pair must not hide its neighbours.
+        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            if scalar_is(name.get(), self.0) {
+                found = Some(value);
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// `value` as JSON that no client takes for more than one line.
+pub(crate) fn to_line(value: &impl Serialize) -> serde_json::Result<String> {
+    let text = serde_json::to_string(value)?;
+    Ok(text
+        .replace('\u{85}', r"\u0085")
+        .replace('\u{2028}', r"\u2028")
+        .replace('\u{2029}', r"\u2029"))
+}

@@ -1,0 +1,64 @@
+use serde::Serialize;
+
+use super::{EndReason, Name, Seq, Settings, Timestamp};
+
+/// How a stream stands. It serializes as the protocol's metadata.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Metadata {
+    pub(crate) name: Name,
+    pub(crate) cursor: Seq,
+    pub(crate) oldest: Option<Seq>,
+    pub(crate) closed: bool,
+    pub(crate) reason: Option<EndReason>,
+    pub(crate) note: Option<String>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+    pub(crate) settings: Settings,
+}
+
+impl Metadata {
+    /// The stream's name.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Its newest sequence, or 0 while it has had none.
+    pub fn cursor(&self) -> Seq {
+        self.cursor
+    }
+
+    /// The oldest sequence that is kept, if any is.
+    pub fn oldest(&self) -> Option<Seq> {
+        self.oldest
+    }
+
+    /// Whether it is closed.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Why it is closed, if it is.
+    pub fn reason(&self) -> Option<EndReason> {
+        self.reason
+    }
+
+    /// The note of whoever closed it.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+
+    /// When it was made.
+    pub fn created_at(&self) -> Timestamp {
+        self.created_at
+    }
+
+    /// The time of its newest batch, or when it was made.
+    pub fn updated_at(&self) -> Timestamp {
+        self.updated_at
+    }
+
+    /// Its settings, with the host's defaults filled in.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+}
