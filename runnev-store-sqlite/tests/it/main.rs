@@ -1,5 +1,7 @@
 //! The SQLite store against real files.
 
+mod fixture;
+mod hub;
 mod kit;
 mod layout;
 mod opening;

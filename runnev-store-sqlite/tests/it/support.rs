@@ -123,3 +123,14 @@ pub(crate) async fn seqs(store: &SqliteStore, stream: &StreamId) -> Vec<Seq> {
 pub(crate) async fn trim_all(store: &SqliteStore, stream: &StreamId) {
     while store.trim(stream).await.unwrap() == Trim::More {}
 }
+
+/// Waits for something that the hub does in the background.
+pub(crate) async fn until(what: &str, holds: impl AsyncFn() -> bool) {
+    let waiting = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    let waited = tokio::time::timeout(SOON, waiting).await;
+    assert!(waited.is_ok(), "waited in vain until {what}");
+}
