@@ -1,9 +1,16 @@
 //! The tests of the public API.
 
+mod access;
+mod feeds;
 mod kit_bites;
 mod kit_example;
 mod kit_faults;
 mod kit_flawed;
 mod kit_memory;
+mod lifecycle;
+mod publishing;
+mod resuming;
+mod subscribing;
 mod support;
 mod timers;
+mod writer;

@@ -14,6 +14,7 @@ use runnev_core::{Hub, HubBuilder, Item, Stream, Subscription};
 use serde_json::Value;
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Rig {
     pub(crate) store: FaultyStore<MemoryStore>,
@@ -161,4 +162,40 @@ pub(crate) async fn next_seq(subscription: &mut Subscription) -> u64 {
         Item::Batch(batch) => batch.seq(),
         other => panic!("{other:?} is not a batch"),
     }
+}
+
+/// One frame that has an id or data.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Frame {
+    pub(crate) id: Option<String>,
+    pub(crate) event: Option<String>,
+    pub(crate) data: Option<String>,
+}
+
+/// Splits strictly, so that a stray line fails the test. The wire suite uses a real parser.
+pub(crate) fn frames(text: &str) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    for block in text.split_terminator("\n\n") {
+        let mut frame = Frame::default();
+        for line in block.split('\n') {
+            match line.split_once(": ") {
+                Some(("id", id)) => frame.id = Some(id.into()),
+                Some(("event", event)) => frame.event = Some(event.into()),
+                Some(("data", data)) => frame.data = Some(data.into()),
+                Some(("" | "retry", _)) => {}
+                _ => panic!("stray line {line:?} in {text:?}"),
+            }
+        }
+        frames.extend(Some(frame).filter(|frame| *frame != Frame::default()));
+    }
+    frames
+}
+
+/// Each frame as `EVENT ID`, with `-` for what it lacks.
+pub(crate) fn outline(text: &str) -> Vec<String> {
+    let part = |part: Option<String>| part.unwrap_or("-".into());
+    frames(text)
+        .into_iter()
+        .map(|f| format!("{} {}", part(f.event), part(f.id)))
+        .collect()
 }

@@ -1,10 +1,6 @@
-use std::time::Duration;
-
 use runnev_core::Start;
 
-use crate::support::{Rig, SECOND, next_seq};
-
-const HOUR: Duration = Duration::from_secs(3600);
+use crate::support::{HOUR, Rig, SECOND, next_seq};
 
 #[tokio::test(start_paused = true)]
 async fn a_subscription_outlives_forty_hours_of_keepalives() {
@@ -55,6 +51,4 @@ async fn a_long_poll_is_held_until_its_time_is_up() {
         r#"{"batches":[],"closed":false,"cursor":0,"more":false}"#
     );
     assert_eq!(began.elapsed().as_secs(), 20);
-    let refused = rig.follow("/streams/s?cursor=x", "").await;
-    assert_eq!(refused.problem().await, (400, "invalid_cursor".into()));
 }
