@@ -57,12 +57,9 @@ pub(super) async fn run(
         batches: 0,
         heard_at,
     };
-    let result = if task.stream.hub.node.finishing.is_cancelled() {
-        Err(Error::draining())
-    } else {
-        task.write().await
+    let Err(error) = task.write().await else {
+        return;
     };
-    let Err(error) = result else { return };
     let has_ended = matches!(
         error.kind(),
         ErrorKind::StreamClosed | ErrorKind::StreamDeleted
