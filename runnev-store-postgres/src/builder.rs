@@ -1,0 +1,172 @@
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+
+use runnev_core::store::StoreError;
+
+use crate::dial::Dialer;
+use crate::error::misconfigured;
+use crate::host_pool::{HostPool, PooledClient};
+use crate::notify::Notifier;
+use crate::pool::Pool;
+use crate::schema;
+use crate::store::PostgresStore;
+use crate::watch::Listener;
+
+/// The settings of a [`PostgresStore`].
+///
+/// ```no_run
+/// # async fn start() -> Result<(), runnev_core::store::StoreError> {
+/// let store = runnev_store_postgres::PostgresStore::builder("postgres://app@pgbouncer:6432/app")
+///     .listener_url("postgres://app@db:5432/app")
+///     .max_connections(4)
+///     .connect()
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct PostgresStoreBuilder {
+    source: Source,
+    listener_url: Option<String>,
+    max_connections: usize,
+    poll_only: bool,
+    migrate: bool,
+}
+
+enum Source {
+    Url(String),
+    Host(HostPool),
+}
+
+impl PostgresStore {
+    /// Connects to the database at `url` with the default settings, and makes or updates the
+    /// store's tables.
+    ///
+    /// An error names its cause and never holds the password.
+    pub async fn connect(url: impl Into<String>) -> Result<Self, StoreError> {
+        Self::builder(url).connect().await
+    }
+
+    /// The settings of a store with connections of its own to the database at `url`.
+    pub fn builder(url: impl Into<String>) -> PostgresStoreBuilder {
+        PostgresStoreBuilder::new(Source::Url(url.into()))
+    }
+
+    /// The settings of a store that calls `get` to borrow a connection for each statement.
+    ///
+    /// A pool's connections do not pass notifications on. So give a
+    /// [`listener_url`](PostgresStoreBuilder::listener_url) too, or other nodes' batches and outbox rows are
+    /// found only by the hub's poll.
+    ///
+    /// ```no_run
+    /// # use runnev_store_postgres::PostgresStore;
+    /// # async fn start(pool: deadpool_postgres::Pool, url: &str) -> Result<(), runnev_core::store::StoreError> {
+    /// let store = PostgresStore::builder_on_pool(move || {
+    ///     let pool = pool.clone();
+    ///     async move { pool.get().await }
+    /// })
+    /// .listener_url(url)
+    /// .connect()
+    /// .await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn builder_on_pool<F, C, E, Via>(
+        get: impl Fn() -> F + Send + Sync + 'static,
+    ) -> PostgresStoreBuilder
+    where
+        F: Future<Output = Result<C, E>> + Send + 'static,
+        C: PooledClient<Via>,
+        E: Into<Box<dyn StdError + Send + Sync>>,
+    {
+        PostgresStoreBuilder::new(Source::Host(HostPool::new(get)))
+    }
+}
+
+impl PostgresStoreBuilder {
+    fn new(source: Source) -> Self {
+        Self {
+            source,
+            listener_url: None,
+            max_connections: 8,
+            poll_only: false,
+            migrate: true,
+        }
+    }
+
+    /// Listens for other nodes' commits on a connection to `url`, in place of the store's own URL.
+    /// It must lead to the same database, and not through a pooler in transaction mode.
+    pub fn listener_url(mut self, url: impl Into<String>) -> Self {
+        self.listener_url = Some(url.into());
+        self
+    }
+
+    /// Uses neither `LISTEN` nor `NOTIFY`. Nodes then find each other's batches, and outbox rows,
+    /// by the hub's poll.
+    pub fn poll_only(mut self) -> Self {
+        self.poll_only = true;
+        self
+    }
+
+    /// The most connections in the store's own pool: 8 by default. Listening takes one more.
+    /// A pool of the host's keeps its own limit.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.max_connections = connections;
+        self
+    }
+
+    /// Only checks the tables' format, for a host that runs [`MIGRATIONS`](crate::MIGRATIONS)
+    /// by itself.
+    pub fn skip_migrations(mut self) -> Self {
+        self.migrate = false;
+        self
+    }
+
+    /// Connects, and makes or updates the store's tables. The store's own connections live on the
+    /// runtime that calls this.
+    pub async fn connect(self) -> Result<PostgresStore, StoreError> {
+        if self.max_connections == 0 {
+            return Err(misconfigured("max_connections must be at least 1"));
+        }
+        let (pool, mut listen) = match self.source {
+            Source::Url(url) => {
+                let dialer = Dialer::new(&url).await?;
+                let listen = dialer.can_listen().then(|| dialer.clone());
+                (Pool::own(dialer, self.max_connections)?, listen)
+            }
+            Source::Host(pool) => (Pool::host(pool), None),
+        };
+        if self.poll_only {
+            listen = None;
+        } else if let Some(url) = self.listener_url {
+            // A wrong URL should stop the start, and not merely slow every delivery.
+            let dialer = Dialer::new(&url).await.map_err(of_listener)?;
+            dialer.dial().await.map_err(of_listener)?;
+            listen = Some(dialer);
+        }
+        schema::prepare(&pool, self.migrate).await?;
+
+        let pool = Arc::new(pool);
+        Ok(PostgresStore {
+            notifier: (!self.poll_only).then(|| Notifier::new(Arc::clone(&pool))),
+            listener: listen.map(Listener::new),
+            pool,
+        })
+    }
+}
+
+fn of_listener(error: StoreError) -> StoreError {
+    StoreError::new(error.kind(), format!("the listener's URL: {error}")).with_source(error)
+}
+
+/// Leaves out the URLs, which may hold passwords.
+impl fmt::Debug for PostgresStoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PostgresStoreBuilder")
+            .field("max_connections", &self.max_connections)
+            .field("poll_only", &self.poll_only)
+            .field("migrate", &self.migrate)
+            .finish_non_exhaustive()
+    }
+}

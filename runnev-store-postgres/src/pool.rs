@@ -1,0 +1,168 @@
+//! Runs statements on pooled connections.
+//!
+//! Each is unnamed and a transaction of its own, so nothing rests on a session, and a pooler in
+//! transaction mode may stand in between.
+
+use std::time::Duration;
+
+use deadpool::managed::{self, Object, PoolError, QueueMode};
+use runnev_core::store::{StoreError, StoreErrorKind};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use crate::dial::Dialer;
+use crate::error::{Failure, misconfigured};
+use crate::host_pool::{Borrowed, HostPool};
+
+/// A backstop for callers without a deadline of their own.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a statement that nobody waits for may go on before it is cancelled.
+const GRACE: Duration = Duration::from_secs(1);
+/// How often a statement is tried where the database's default isolation level is a strict one.
+const ATTEMPTS: usize = 10;
+
+pub(crate) type Param<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub(crate) struct Pool {
+    source: Source,
+    runtime: Handle,
+}
+
+enum Source {
+    Own(managed::Pool<Dialer>),
+    Host(HostPool),
+}
+
+impl Pool {
+    pub(crate) fn own(dialer: Dialer, size: usize) -> Result<Self, StoreError> {
+        let pool = managed::Pool::builder(dialer).max_size(size);
+        let pool = pool.queue_mode(QueueMode::Lifo).build();
+        let pool = pool.map_err(|error| misconfigured(error.to_string()))?;
+        Ok(Self::new(Source::Own(pool)))
+    }
+
+    pub(crate) fn host(pool: HostPool) -> Self {
+        Self::new(Source::Host(pool))
+    }
+
+    fn new(source: Source) -> Self {
+        let runtime = Handle::current();
+        Self { source, runtime }
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task);
+    }
+
+    pub(crate) async fn query(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>, Failure> {
+        let mut attempt = 1;
+        loop {
+            let mut call = self.call().await?;
+            let result = call.client()?.query_typed(sql, params).await;
+            match call.end(result) {
+                Err(failure) if failure.lost_a_race() && attempt < ATTEMPTS => attempt += 1,
+                result => return result,
+            }
+        }
+    }
+
+    /// Runs several statements as one transaction.
+    pub(crate) async fn script(&self, sql: &str) -> Result<(), Failure> {
+        let mut call = self.call().await?;
+        let result = call.client()?.batch_execute(sql).await;
+        call.end(result)
+    }
+
+    async fn call(&self) -> Result<Call<'_>, Failure> {
+        let lease = timeout(PATIENCE, self.lease()).await;
+        let lease = lease.unwrap_or_else(|_| Err(no_connection()));
+        Ok(Call {
+            lease: Some(lease.map_err(Failure::Unsent)?),
+            pool: self,
+        })
+    }
+
+    async fn lease(&self) -> Result<Lease, StoreError> {
+        match &self.source {
+            Source::Host(pool) => pool.get().await.map(Lease::Host),
+            Source::Own(pool) => match pool.get().await {
+                Ok(connection) => Ok(Lease::Own(Box::new(connection))),
+                Err(PoolError::Backend(error)) => Err(error),
+                Err(_) => Err(no_connection()),
+            },
+        }
+    }
+}
+
+fn no_connection() -> StoreError {
+    let message = "no connection to PostgreSQL came free";
+    StoreError::new(StoreErrorKind::Unavailable, message)
+}
+
+enum Lease {
+    Own(Box<Object<Dialer>>),
+    Host(Borrowed),
+}
+
+impl Lease {
+    fn client(&self) -> &Client {
+        match self {
+            Self::Own(connection) => &connection.client,
+            Self::Host(client) => client,
+        }
+    }
+
+    /// Keeps the connection out of its pool while a statement may still run on it, since the next
+    /// borrower would wait behind that statement.
+    async fn settle(self) {
+        match self {
+            Self::Own(connection) => {
+                let idle = timeout(GRACE, connection.client.check_connection()).await;
+                if !matches!(idle, Ok(Ok(()))) {
+                    Object::take(*connection).cancel().await;
+                }
+            }
+            // It is not ours to close, and a late cancellation could hit the host's next statement.
+            Self::Host(client) => drop(timeout(PATIENCE, client.check_connection()).await),
+        }
+    }
+}
+
+/// A connection with a statement under way, which the caller may drop at any time.
+struct Call<'a> {
+    lease: Option<Lease>,
+    pool: &'a Pool,
+}
+
+impl Call<'_> {
+    fn client(&self) -> Result<&Client, Failure> {
+        let client = self.lease.as_ref().map(Lease::client);
+        client.ok_or_else(|| Failure::Unsent(no_connection()))
+    }
+
+    fn end<T>(&mut self, result: Result<T, tokio_postgres::Error>) -> Result<T, Failure> {
+        let lease = self.lease.take();
+        result.map_err(|error| {
+            // After a failover the server may have become a replica, and its address another's.
+            let demoted = error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+            let failure = Failure::Sent(error);
+            if let Some(Lease::Own(connection)) = lease
+                && (demoted || !failure.changed_nothing())
+            {
+                drop(Object::take(*connection));
+            }
+            failure
+        })
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            self.pool.spawn(lease.settle());
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Reads a database's URL as hosted databases hand it out, which is more than the driver takes.
+//!
+//! No message here quotes anything that may be part of a password.
+
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use runnev_core::store::StoreError;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+
+use crate::error::{misconfigured, with_causes};
+use crate::tls::{Check, Tls};
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The driver gets these first, so the URL's own values win. They find a dead peer in a minute.
+const DEFAULTS: &str = "application_name=runnev&connect_timeout=10&keepalives_idle=30\
+    &keepalives_interval=10&keepalives_retries=3&tcp_user_timeout=60000";
+
+pub(crate) struct Url {
+    pub(crate) config: Config,
+    pub(crate) tls: Tls,
+    /// Whether the URL says that it leads to a pooler in transaction mode.
+    pub(crate) pooled: bool,
+}
+
+/// The parameters, sorted into the driver's and ours.
+#[derive(Default)]
+struct Parameters {
+    driver: String,
+    mode: Option<String>,
+    schema: Option<String>,
+    tls: Tls,
+    pooled: bool,
+}
+
+impl Url {
+    pub(crate) fn parse(url: &str) -> Result<Self, StoreError> {
+        let url = url.trim();
+        let rest = url.strip_prefix("postgres://");
+        let rest = rest.or_else(|| url.strip_prefix("postgresql://"));
+        let rest =
+            rest.ok_or_else(|| invalid("it must begin with postgres:// or postgresql://"))?;
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+
+        // A password with a bare `/` or `?` would pass for a host or a database, and be shown.
+        let stray = |(key, value): (&str, &str)| {
+            let may = matches!(key, "user" | "password" | "options" | "application_name");
+            key.contains('@') || (value.contains('@') && !may && !key.starts_with("ssl"))
+        };
+        if database.contains('@') || pairs.clone().any(stray) {
+            return Err(invalid(
+                "an `@` stands after the host; in a password, write `/` as %2F and `?` as %3F",
+            ));
+        }
+        let authority = match authority.rsplit_once('@') {
+            Some((login, hosts)) => format!("{}@{hosts}", login.replace('@', "%40")),
+            None => authority.to_owned(),
+        };
+
+        let mut parameters = Parameters::default();
+        let mut after_password = false;
+        for (key, value) in pairs {
+            let value = percent_decode_str(value).decode_utf8();
+            let value = value.map_err(|_| invalid("a parameter is not UTF-8"))?;
+            if !parameters.take(key, &value) {
+                return Err(invalid(&if after_password {
+                    "a parameter after `password` is unknown; in a password, write `&` as %26"
+                        .into()
+                } else {
+                    format!("the parameter {key:?} is unknown, or its value is not supported")
+                }));
+            }
+            after_password |= key == "password";
+        }
+
+        let driver = &parameters.driver;
+        let config = format!("postgres://{authority}/{database}?{DEFAULTS}{driver}").parse();
+        parameters.finish(config.map_err(|error: tokio_postgres::Error| {
+            invalid(&with_causes(
+                std::error::Error::source(&error).unwrap_or(&error),
+            ))
+        })?)
+    }
+}
+
+impl Parameters {
+    /// Whether the parameter is known. A misspelt `sslmode` must not pass in silence.
+    fn take(&mut self, key: &str, value: &str) -> bool {
+        match (key, value) {
+            ("user" | "password" | "dbname" | "host" | "hostaddr" | "port" | "options", _)
+            | ("application_name" | "connect_timeout" | "tcp_user_timeout", _)
+            | ("keepalives" | "keepalives_idle" | "keepalives_interval", _)
+            | ("keepalives_retries" | "load_balance_hosts", _)
+            | ("channel_binding" | "sslnegotiation", _) => {
+                let value = utf8_percent_encode(value, NON_ALPHANUMERIC);
+                self.driver += &format!("&{key}={value}");
+            }
+            ("keepalives_count", _) => return self.take("keepalives_retries", value),
+            ("sslmode" | "ssl-mode", _) => self.mode = Some(value.to_ascii_lowercase()),
+            ("ssl", "true" | "1" | "require") | ("sslaccept", "accept_invalid_certs") => {
+                self.mode.get_or_insert_with(|| "require".into());
+            }
+            ("ssl", "false" | "0") => drop(self.mode.get_or_insert_with(|| "disable".into())),
+            ("sslaccept", "strict") => self.mode = Some("verify-full".into()),
+            ("sslrootcert" | "ssl-root-cert" | "ssl-ca", _) => self.tls.roots = Some(value.into()),
+            ("sslcert" | "ssl-cert", _) => self.tls.certificate = Some(value.into()),
+            ("sslkey" | "ssl-key", _) => self.tls.key = Some(value.into()),
+            ("schema" | "currentSchema" | "search_path", _) => self.schema = Some(value.into()),
+            ("pgbouncer", "true" | "false") => self.pooled = value == "true",
+            // These ask for what the store does anyway.
+            ("target_session_attrs", "any" | "read-write" | "primary")
+            | ("gssencmode", "disable" | "prefer")
+            | ("sslsni", "1")
+            | ("sslcompression", "0")
+            | ("client_encoding", "utf8" | "UTF8" | "utf-8" | "UTF-8") => {}
+            // These tune other clients, or tell a provider where its URL was copied from.
+            ("connection_limit" | "pool_timeout" | "statement_cache_size", _)
+            | ("statement-cache-capacity" | "uselibpqcompat" | "supa" | "workaround", _) => {}
+            _ => return false,
+        }
+        true
+    }
+
+    fn finish(mut self, mut config: Config) -> Result<Url, StoreError> {
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            return Err(invalid(
+                "it names no host; for a Unix socket, add ?host=/var/run/postgresql",
+            ));
+        }
+        // A replica may lag, and the store must never answer from the past.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+
+        // Poolers refuse `options`, and `public` is on the path unless someone took it off.
+        if let Some(schema) = self.schema.filter(|schema| schema != "public") {
+            let schema = schema.replace('\\', r"\\").replace(' ', r"\ ");
+            let others = config.get_options().unwrap_or_default();
+            config.options(format!("{others} -c search_path={schema}"));
+        }
+
+        let system = self.tls.roots.take_if(|roots| roots == "system").is_some();
+        let own_roots = self.tls.roots.is_some();
+        let (mode, check) = match self.mode.as_deref() {
+            Some("disable") => (SslMode::Disable, Check::Nothing),
+            Some("no-verify") => (SslMode::Require, Check::Nothing),
+            None | Some("allow" | "prefer" | "require") if system => {
+                (SslMode::Require, Check::Name)
+            }
+            None | Some("allow" | "prefer") if own_roots => (SslMode::Prefer, Check::Issuer),
+            None | Some("allow" | "prefer") => (SslMode::Prefer, Check::Nothing),
+            Some("require" | "verify-ca") if own_roots => (SslMode::Require, Check::Issuer),
+            Some("require") => (SslMode::Require, Check::Nothing),
+            // Anybody can get a certificate from a public issuer, so there the name must count.
+            Some("verify-ca" | "verify-full") => (SslMode::Require, Check::Name),
+            Some(_) => {
+                return Err(invalid(
+                    "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
+                ));
+            }
+        };
+        let tcp = |host| matches!(host, &Host::Tcp(_));
+        let networked = config.get_hosts().iter().any(tcp) || !config.get_hostaddrs().is_empty();
+        config.ssl_mode(if networked { mode } else { SslMode::Disable });
+        self.tls.check = check;
+        Ok(Url {
+            config,
+            tls: self.tls,
+            pooled: self.pooled,
+        })
+    }
+}
+
+fn invalid(why: &str) -> StoreError {
+    misconfigured(format!("the PostgreSQL URL is not valid: {why}"))
+}

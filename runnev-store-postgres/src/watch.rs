@@ -1,0 +1,104 @@
+//! Listens for other nodes' commits and for new outbox rows, on a connection of its own.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runnev_core::store::{Hint, Hints, StoreError};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tokio_postgres::Notification;
+
+use crate::dial::Dialer;
+use crate::error::describe;
+use crate::notify::{self, Notifier};
+
+const LISTEN: &str = "LISTEN runnev; LISTEN runnev_outbox";
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Transactions that commit beside one that notifies stay silent, and show a moment later.
+const SECOND_LOOKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(180)];
+
+pub(crate) struct Listener {
+    dialer: Dialer,
+    /// Each running `watch` holds a clone.
+    watchers: Arc<()>,
+}
+
+#[derive(Default)]
+struct Heard {
+    ourselves: Notify,
+    outbox: Notify,
+}
+
+impl Listener {
+    pub(crate) fn new(dialer: Dialer) -> Self {
+        let watchers = Arc::new(());
+        Self { dialer, watchers }
+    }
+
+    pub(crate) async fn watch(&self, notifier: &Notifier, hints: Hints) -> Result<(), StoreError> {
+        let _watching = Arc::clone(&self.watchers);
+        let heard = Arc::new(Heard::default());
+        let receive = self.receiver(notifier.id.clone(), hints.clone(), Arc::clone(&heard));
+        let mut connection = self.dialer.dial_with(receive).await?;
+        timeout(PATIENCE, connection.client.batch_execute(LISTEN))
+            .await
+            .map_err(StoreError::unavailable)?
+            .map_err(|error| describe("cannot listen in PostgreSQL", error))?;
+        hints.send(Hint::Anything);
+
+        tokio::select! {
+            error = connection.lost() => Err(error),
+            never = look_again(&heard, &hints) => match never {},
+            never = probe(&heard, notifier) => match never {},
+        }
+    }
+
+    fn receiver(
+        &self,
+        own_id: String,
+        hints: Hints,
+        heard: Arc<Heard>,
+    ) -> impl FnMut(Notification) + Send + 'static {
+        let watchers = Arc::downgrade(&self.watchers);
+        move |notification| {
+            if notification.channel() == "runnev_outbox" {
+                hints.send(Hint::Outbox);
+                heard.outbox.notify_one();
+                return;
+            }
+            let (sender, changed) = notify::parse(notification.payload());
+            if sender == own_id {
+                heard.ourselves.notify_one();
+                // A hub knows of its own commits, but not of another's on the same handle.
+                let shared = watchers.strong_count() > 2;
+                if !shared {
+                    return;
+                }
+            }
+            changed.for_each(|hint| hints.send(hint));
+        }
+    }
+}
+
+async fn look_again(heard: &Heard, hints: &Hints) -> Infallible {
+    loop {
+        heard.outbox.notified().await;
+        for pause in SECOND_LOOKS {
+            sleep(pause).await;
+            hints.send(Hint::Outbox);
+        }
+    }
+}
+
+/// `LISTEN` succeeds through a pooler and in the wrong database, and then nothing ever arrives.
+async fn probe(heard: &Heard, notifier: &Notifier) -> Infallible {
+    let sent = notifier.send(std::slice::from_ref(&notifier.id)).await;
+    if sent.is_ok() && timeout(PATIENCE, heard.ourselves.notified()).await.is_err() {
+        tracing::warn!(
+            "PostgreSQL's notifications do not arrive, so other nodes' batches wait for the poll; \
+             set listener_url to a direct connection to the same database, or set poll_only"
+        );
+    }
+    std::future::pending().await
+}

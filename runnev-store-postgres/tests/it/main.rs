@@ -1,0 +1,4 @@
+//! The PostgreSQL store against real servers.
+
+mod kit;
+mod support;
