@@ -78,6 +78,8 @@ impl Redis {
         let replica = &self.servers[self.servers.len() - 1];
         replica.wait_for(&["CLUSTER", "REPLICATE", &id], "OK").await;
         replica.wait_for(&["INFO"], "master_link_status:up").await;
+        // It learns its master's slots apart from the data, and can take over only those it knows.
+        self.wait_until_whole().await;
         replica
     }
 
