@@ -8,6 +8,8 @@ use futures_util::future::join_all;
 use redis::{Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo};
 use redis::{IntoConnectionInfo, ProtocolVersion, TlsCertificates};
 use runnev_core::store::StoreError;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::error::misconfigured;
 use crate::node::Node;
@@ -137,10 +139,16 @@ fn client(info: ConnectionInfo, certificates: TlsCertificates) -> Result<Client,
     } else if has_certificates {
         return Err(misconfigured("certificates need a rediss:// URL"));
     }
+    let invalid = || misconfigured("the certificates are not valid PEM; give a file's contents");
+    // The driver would take this for a wish to trust nobody.
+    let holds_none = |pem| CertificateDer::pem_slice_iter(pem).next().is_none();
+    if certificates.root_cert.as_deref().is_some_and(holds_none) {
+        return Err(invalid());
+    }
     let client = if has_certificates {
         Client::build_with_tls(info, certificates)
     } else {
         Client::open(info)
     };
-    client.map_err(|cause| misconfigured("the certificates are not valid PEM").with_source(cause))
+    client.map_err(|cause| invalid().with_source(cause))
 }

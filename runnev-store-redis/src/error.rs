@@ -59,7 +59,7 @@ pub(crate) fn connecting(address: &ConnectionAddr, cause: RedisError) -> StoreEr
         return say(Misconfigured, why);
     }
     let uses_tls = matches!(address, ConnectionAddr::TcpTls { .. });
-    if text.contains("certificate") {
+    if text.to_lowercase().contains("certificate") {
         say(Misconfigured, &format!("TLS failed: {text}"))
     } else if cause.is_timeout() || cause.is_connection_dropped() && !cause.is_connection_refusal()
     {

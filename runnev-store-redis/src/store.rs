@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use runnev_core::store::{
-    Change, Hints, Listing, Outcome, Range, Record, Slice, State, Store, StoreError, Trim,
+    Change, Hints, Limits, Listing, Outcome, Range, Record, Slice, State, Store, StoreError, Trim,
 };
 use runnev_core::{Name, StreamId, Timestamp, async_trait};
 
@@ -94,5 +94,12 @@ impl Store for RedisStore {
 
     async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
         watch::watch(&self.0, &hints).await
+    }
+
+    fn limits(&self) -> Limits {
+        // The server does nothing else while a script runs.
+        let mut limits = Limits::default();
+        limits.max_bytes = 16 << 20;
+        limits
     }
 }

@@ -56,7 +56,7 @@ async fn a_commit_whose_answer_is_lost_is_unknown_and_not_sent_again() {
 #[ignore = "needs redis-server"]
 async fn a_server_that_hangs_is_given_up_on() {
     let redis = Redis::start().await;
-    let builder = RedisStore::builder(redis.url()).timeout(Duration::from_secs(2));
+    let builder = RedisStore::builder(redis.url()).timeout(Duration::from_secs(3));
     let store = builder.connect().await.unwrap();
     redis.servers()[0].signal("STOP");
     let outcome = commit(&store, append(&id("a"), 1)).await;

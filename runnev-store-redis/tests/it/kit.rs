@@ -24,7 +24,7 @@ impl StoreFactory for Place {
 
     async fn open(&self) -> Result<RedisStore, FactoryError> {
         let builder = RedisStore::builder(&self.url).key_prefix(&self.prefix);
-        Ok(builder.connect().await?)
+        Ok(builder.timeout(self.deadline()).connect().await?)
     }
 }
 

@@ -86,10 +86,9 @@ async fn certificates_are_never_ignored() {
     assert!(error.to_string().contains("need a rediss://"), "{error}");
 
     let secure = RedisStore::builder(format!("rediss://127.0.0.1:{port}"));
-    let error = secure
-        .client_certificate("a.crt", "a.key")
-        .connect()
-        .await
-        .unwrap_err();
-    assert!(error.to_string().contains("not valid PEM"), "{error}");
+    let roots = secure.clone().root_certificates("ca.pem");
+    for paths in [roots, secure.client_certificate("a.crt", "a.key")] {
+        let error = paths.connect().await.unwrap_err();
+        assert!(error.to_string().contains("not valid PEM"), "{error}");
+    }
 }
