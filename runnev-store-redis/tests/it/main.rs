@@ -4,6 +4,8 @@
 mod cluster;
 mod connecting;
 mod failures;
+mod fixture;
+mod hubs;
 mod kit;
 mod support;
 mod tls;
