@@ -13,6 +13,8 @@ mod reads;
 mod request;
 mod response;
 mod route;
+#[cfg(feature = "shutdown")]
+mod shutdown;
 mod subscribe;
 mod subscription;
 mod tokens;
@@ -23,4 +25,6 @@ pub use body::Body;
 pub use config::ApiBuilder;
 pub use feed::Feed;
 pub use problem::Problem;
+#[cfg(feature = "shutdown")]
+pub use shutdown::Shutdown;
 pub use subscribe::{Subscribe, SubscribeBuilder};

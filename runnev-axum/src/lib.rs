@@ -1,0 +1,45 @@
+#![doc = include_str!("../README.md")]
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod response;
+mod subscribe;
+
+use std::io;
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+
+pub use response::{Problem, Sse};
+pub use runnev_core::http::{Api, ApiBuilder, Feed, Shutdown};
+pub use runnev_core::*;
+pub use subscribe::{Subscribe, SubscribeBuilder};
+
+/// The whole protocol, to [`nest`](Router::nest) under any prefix.
+///
+/// Your own routes under that prefix come first. Every other path below it is the protocol's.
+pub fn router<S: Clone + Send + Sync + 'static>(api: Api) -> Router<S> {
+    // A route, since a fallback would slip past a login that the host adds with `route_layer`.
+    Router::new().route_service("/{*runnev_path}", api)
+}
+
+/// Serves `app` with `TCP_NODELAY`, and stops it and the hub together.
+///
+/// Pass `&hub` to stop at SIGTERM or Ctrl-C, or a [`Shutdown`] for another signal or other time
+/// limits. To keep a server set-up of your own, use [`Shutdown::run`].
+///
+/// The connection of a peer that has stopped reading outlives this call, and goes with the runtime.
+pub fn serve(
+    listener: TcpListener,
+    app: Router,
+    shutdown: impl Into<Shutdown>,
+) -> impl Future<Output = io::Result<()>> + Send {
+    let listener = listener.tap_io(|socket| {
+        // This fails only if the peer has already gone.
+        let _ = socket.set_nodelay(true);
+    });
+    // A bare router would copy its routes for every connection.
+    let app = app.into_make_service();
+    let shutdown = shutdown.into();
+    shutdown.run(|stop| axum::serve(listener, app).with_graceful_shutdown(stop))
+}

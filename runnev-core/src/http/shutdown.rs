@@ -1,0 +1,141 @@
+use std::pin::{Pin, pin};
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::hub::Hub;
+
+/// Stops a server and its [`Hub`] together, in under 5 seconds unless set otherwise.
+///
+/// At the signal it [drains](Hub::drain) the hub and starts the server's graceful stop. Once the
+/// server has stopped, or its grace period is over, it [shuts the hub down](Hub::shutdown).
+///
+/// The adapters' `serve` functions take one. [`run`](Self::run) works with any server.
+#[must_use = "nothing is stopped unless this is run"]
+pub struct Shutdown {
+    hub: Hub,
+    signal: io::Result<BoxFuture<'static, ()>>,
+    grace: Duration,
+    flush_timeout: Duration,
+}
+
+impl Shutdown {
+    /// Stops when `signal` completes. The process's own signals are left alone.
+    pub fn on(hub: &Hub, signal: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self::new(hub, Ok(signal.boxed()))
+    }
+
+    /// Stops at SIGTERM or Ctrl-C. On Unix they are caught from this call on, so one that comes
+    /// before the server runs still stops it in good order.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn on_signals(hub: &Hub) -> Self {
+        Self::new(hub, process_signals())
+    }
+
+    fn new(hub: &Hub, signal: io::Result<BoxFuture<'static, ()>>) -> Self {
+        Self {
+            hub: hub.clone(),
+            signal,
+            grace: Duration::from_secs(3),
+            flush_timeout: Duration::from_millis(1500),
+        }
+    }
+
+    /// How long requests under way may take to finish: 3 seconds unless set. A peer that has
+    /// stopped reading uses all of it.
+    pub fn grace(mut self, period: Duration) -> Self {
+        self.grace = period;
+        self
+    }
+
+    /// What [`grace`](Self::grace) set, for a server that has such a setting of its own.
+    pub fn grace_period(&self) -> Duration {
+        self.grace
+    }
+
+    /// How long the store may then take over what is still queued: 1.5 seconds unless set.
+    /// None of that has been acknowledged.
+    pub fn flush_timeout(mut self, timeout: Duration) -> Self {
+        self.flush_timeout = timeout;
+        self
+    }
+
+    /// Runs the server that `start` makes. `start` is given the future at which that server must
+    /// begin its graceful stop. If the server ends by itself, the hub is shut down too.
+    pub async fn run<S>(
+        self,
+        start: impl FnOnce(Pin<Box<dyn Future<Output = ()> + Send>>) -> S,
+    ) -> io::Result<()>
+    where
+        S: IntoFuture<Output = io::Result<()>>,
+    {
+        let signal = self.signal?;
+        let stopping = CancellationToken::new();
+        let _stop_if_dropped = stopping.clone().drop_guard();
+        let mut server = pin!(start(stopping.clone().cancelled_owned().boxed()).into_future());
+        let served = tokio::select! {
+            served = &mut server => served,
+            () = signal => {
+                self.hub.drain();
+                stopping.cancel();
+                // A server would wait for ever on a peer that has stopped reading.
+                timeout(self.grace, server).await.unwrap_or_else(|_| {
+                    tracing::info!("stopping without the connections that are still open");
+                    Ok(())
+                })
+            }
+        };
+        let flushed = timeout(self.flush_timeout, self.hub.shutdown()).await;
+        if flushed.is_err() {
+            tracing::warn!("stopping before the store has taken all unacknowledged publishes");
+        }
+        served
+    }
+}
+
+/// The same as [`Shutdown::on_signals`].
+impl From<&Hub> for Shutdown {
+    fn from(hub: &Hub) -> Self {
+        Self::on_signals(hub)
+    }
+}
+
+impl fmt::Debug for Shutdown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shutdown")
+            .field("grace", &self.grace)
+            .field("flush_timeout", &self.flush_timeout)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(unix)]
+fn process_signals() -> io::Result<BoxFuture<'static, ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }))
+}
+
+#[cfg(not(unix))]
+fn process_signals() -> io::Result<BoxFuture<'static, ()>> {
+    Ok(Box::pin(async {
+        if let Err(error) = tokio::signal::ctrl_c().await {
+            tracing::warn!(%error, "Ctrl-C cannot be caught");
+            std::future::pending().await
+        }
+    }))
+}
