@@ -8,7 +8,7 @@ use reqwest::Url;
 use crate::credential::{Credential, Renew};
 use crate::retry::Policy;
 use crate::transport::{Call, Transport, encode};
-use crate::{Error, Feed, StreamHandle, StreamList, TokenRequest};
+use crate::{Error, Feed, Stream, StreamList, TokenRequest};
 
 /// A client for one Runnev mount point. Clones share connections and the credential.
 #[derive(Clone, Debug)]
@@ -32,9 +32,9 @@ impl Client {
     }
 
     /// The stream `name`, which need not exist yet. Nothing is sent.
-    pub fn stream(&self, name: impl AsRef<str>) -> Result<StreamHandle, Error> {
+    pub fn stream(&self, name: impl AsRef<str>) -> Result<Stream, Error> {
         let call = self.0.root.join("streams").join_name(name.as_ref())?;
-        Ok(StreamHandle::new(self.0.clone(), call))
+        Ok(Stream::new(self.0.clone(), call))
     }
 
     /// The feed that the host has declared as `name`. Nothing is sent.

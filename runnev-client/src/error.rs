@@ -25,7 +25,7 @@ pub enum ErrorKind {
     /// The function that supplies credentials failed.
     Credential,
     /// An event does not fit the type that was asked for.
-    Decode,
+    InvalidEvent,
     /// The answer is not Runnev's. Most often the URL is not the mount point.
     UnexpectedResponse,
 }

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
 use crate::transport::{Call, Transport};
-use crate::{Batch, Error, Gap};
+use crate::{Batch, Error, Gap, Start};
 
 /// A request for a page of history that is sent when it is awaited.
 #[derive(Debug)]
@@ -12,6 +12,8 @@ use crate::{Batch, Error, Gap};
 pub struct History {
     transport: Arc<Transport>,
     call: Call,
+    /// The parameter that says where to start, and so in which direction.
+    from: (&'static str, Start),
     limit: u32,
     allow_gap: bool,
 }
@@ -21,9 +23,28 @@ impl History {
         Self {
             transport,
             call,
+            from: ("cursor", Start::Oldest),
             limit: 100,
             allow_gap: false,
         }
+    }
+
+    /// Reads forwards from `start`.
+    pub fn start(mut self, start: Start) -> Self {
+        self.from = ("cursor", start);
+        self
+    }
+
+    /// Reads backwards, from the batch below `seq`.
+    pub fn before(mut self, seq: u64) -> Self {
+        self.from = ("before", Start::After(seq));
+        self
+    }
+
+    /// Reads backwards, from the newest batch.
+    pub fn newest_first(mut self) -> Self {
+        self.from = ("before", Start::Head);
+        self
     }
 
     /// The most batches to return, from 1 to 1000. The default is 100.
@@ -51,10 +72,11 @@ impl IntoFuture for History {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let page: Page = self
-                .transport
-                .json(&self.call.query("limit", self.limit))
-                .await?;
+            let call = self
+                .call
+                .query(self.from.0, self.from.1)
+                .query("limit", self.limit);
+            let page: Page = self.transport.json(&call).await?;
             match page.gap {
                 Some(gap) if !self.allow_gap => Err(Error::from_gap(gap)),
                 _ => Ok(page),

@@ -22,7 +22,7 @@ pub use error::{Error, ErrorKind};
 pub use feed::{Feed, FeedPage, Row};
 pub use history::{History, Page};
 pub use publish::{Publish, Receipt};
-pub use stream::{Start, StreamHandle};
+pub use stream::{Start, Stream};
 pub use subscription::{SubscribeOptions, Subscription};
 pub use token::{Token, TokenRequest};
 pub use wire::{Batch, End, Event, Gap, Metadata, StreamList};

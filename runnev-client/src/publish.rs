@@ -2,13 +2,13 @@ use futures_util::future::BoxFuture;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, StreamHandle};
+use crate::{Error, Stream};
 
 /// A publish that is sent when it is awaited.
 #[derive(Debug)]
 #[must_use = "nothing is published until this is awaited"]
 pub struct Publish {
-    stream: StreamHandle,
+    stream: Stream,
     events: serde_json::Result<String>,
     key: Option<String>,
     expected_cursor: Option<u64>,
@@ -16,10 +16,7 @@ pub struct Publish {
 }
 
 impl Publish {
-    pub(crate) fn new(
-        stream: StreamHandle,
-        events: impl IntoIterator<Item = impl Serialize>,
-    ) -> Self {
+    pub(crate) fn new(stream: Stream, events: impl IntoIterator<Item = impl Serialize>) -> Self {
         Self {
             stream,
             events: serde_json::to_string(&events.into_iter().collect::<Vec<_>>()),
@@ -29,8 +26,8 @@ impl Publish {
         }
     }
 
-    /// Uses your key in place of a random one, to stay exactly-once across your own restarts.
-    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
+    /// Uses your idempotency key and not a random one, to stay exactly-once across your restarts.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self
     }

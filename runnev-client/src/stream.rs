@@ -51,12 +51,12 @@ impl FromStr for Start {
 
 /// One stream on the server. It is cheap to clone.
 #[derive(Clone, Debug)]
-pub struct StreamHandle {
+pub struct Stream {
     pub(crate) transport: Arc<Transport>,
     pub(crate) call: Call,
 }
 
-impl StreamHandle {
+impl Stream {
     pub(crate) fn new(transport: Arc<Transport>, call: Call) -> Self {
         Self { transport, call }
     }
@@ -78,28 +78,19 @@ impl StreamHandle {
         Publish::new(self.clone(), events)
     }
 
-    /// Reads one page of stored batches from `start` when awaited.
-    pub fn history(&self, start: Start) -> History {
-        History::new(
-            self.transport.clone(),
-            self.batches().query("cursor", start),
-        )
-    }
-
-    /// Reads one page, newest first, from below the sequence `before` or else from the head.
-    pub fn history_before(&self, before: Option<u64>) -> History {
-        let before = before.map_or(Start::Head, Start::After);
-        History::new(
-            self.transport.clone(),
-            self.batches().query("before", before),
-        )
+    /// Reads one page of stored batches when awaited, by default from the oldest kept.
+    pub fn history(&self) -> History {
+        History::new(self.transport.clone(), self.batches())
     }
 
     /// Ends the stream. It stays readable, and closing again is harmless.
-    pub async fn close(&self, note: Option<&str>) -> Result<Metadata, Error> {
-        let body = note.map_or(json!({}), |note| json!({ "note": note }));
-        let call = self.call.join("close").body(Method::POST, body.to_string());
-        self.transport.json(&call).await
+    pub async fn close(&self) -> Result<Metadata, Error> {
+        self.send_close(json!({})).await
+    }
+
+    /// [`close`](Self::close), with a note that subscribers get with the end.
+    pub async fn close_with_note(&self, note: impl Into<String>) -> Result<Metadata, Error> {
+        self.send_close(json!({ "note": note.into() })).await
     }
 
     /// Reads its cursor, state and settings.
@@ -122,6 +113,11 @@ impl StreamHandle {
         let call = self.call.clone().method(Method::DELETE);
         let backoff = self.transport.retry.for_request();
         self.transport.bytes(&call, backoff).await.map(drop)
+    }
+
+    async fn send_close(&self, body: serde_json::Value) -> Result<Metadata, Error> {
+        let call = self.call.join("close").body(Method::POST, body.to_string());
+        self.transport.json(&call).await
     }
 
     pub(crate) fn batches(&self) -> Call {

@@ -24,11 +24,11 @@ impl Event {
         self.0.get()
     }
 
-    /// Reads it as a `T`, or fails with [`ErrorKind::Decode`].
-    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+    /// Reads it as a `T`, or fails with [`ErrorKind::InvalidEvent`].
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         serde_json::from_str(self.json()).map_err(|error| {
-            let message = format!("the event is not a {}", std::any::type_name::<T>());
-            Error::new(ErrorKind::Decode, message).caused_by(error)
+            let message = format!("the event does not fit {}", std::any::type_name::<T>());
+            Error::new(ErrorKind::InvalidEvent, message).caused_by(error)
         })
     }
 }
@@ -53,12 +53,12 @@ impl Batch {
     }
 
     /// Its events as `T`. One that does not fit is an error for that event alone.
-    pub fn events<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = Result<T, Error>> {
-        self.events.iter().map(Event::decode)
+    pub fn parse_each<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = Result<T, Error>> {
+        self.events.iter().map(Event::parse)
     }
 
     /// Its events as they were published.
-    pub fn raw_events(&self) -> &[Event] {
+    pub fn events(&self) -> &[Event] {
         &self.events
     }
 }
@@ -152,6 +152,11 @@ impl Metadata {
     /// The oldest sequence that it still has.
     pub fn oldest(&self) -> Option<u64> {
         self.oldest
+    }
+
+    /// Whether it takes no more batches.
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     /// Why it is closed, if it is.

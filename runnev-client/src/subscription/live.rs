@@ -3,7 +3,7 @@ use serde::Deserialize;
 use super::{Place, Reader};
 use crate::frames::{Frames, Step};
 use crate::transport::Call;
-use crate::{Batch, Error, Start, StreamHandle, wire};
+use crate::{Batch, Error, Start, Stream, wire};
 
 /// Follows a stream over Server-Sent Events.
 pub(super) struct Live {
@@ -18,7 +18,7 @@ struct Position {
 }
 
 impl Live {
-    pub(super) fn new(stream: StreamHandle, place: Place) -> Self {
+    pub(super) fn new(stream: Stream, place: Place) -> Self {
         Self {
             frames: Frames::new(stream.transport),
             call: stream.call,

@@ -6,14 +6,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, FusedStream, try_unfold};
-use futures_util::{Stream, StreamExt};
 
 use crate::frames::Step;
 use crate::transport::Call;
-use crate::{Batch, End, Error, Gap, Start, StreamHandle};
+use crate::{Batch, End, Error, Gap, Start, Stream};
 
-/// A [`Stream`] of a stream's batches or a feed's rows.
+/// A futures [`Stream`](futures_util::Stream) of a stream's batches or a feed's rows.
 ///
 /// It connects when first polled, and reconnects for as long as the trouble may pass, so an error
 /// is its last item. Dropping it closes the connection. Dropping a `next()` loses nothing, so it
@@ -48,7 +48,7 @@ impl<T: 'static> Subscription<T> {
     }
 }
 
-impl<T> Stream for Subscription<T> {
+impl<T> futures_util::Stream for Subscription<T> {
     type Item = Result<T, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -111,7 +111,7 @@ impl fmt::Debug for OnGap {
     }
 }
 
-/// Choices for [`StreamHandle::subscribe_with`].
+/// Choices for [`Stream::subscribe_with`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SubscribeOptions {
@@ -177,7 +177,7 @@ impl Place {
 }
 
 pub(crate) fn start(
-    stream: StreamHandle,
+    stream: Stream,
     cursor: Start,
     options: SubscribeOptions,
 ) -> Subscription<Batch> {

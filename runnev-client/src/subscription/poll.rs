@@ -3,11 +3,11 @@ use serde::de::DeserializeOwned;
 use super::{Place, Reader};
 use crate::frames::Step;
 use crate::transport::Call;
-use crate::{Batch, End, Error, Metadata, Page, Start, StreamHandle, wire};
+use crate::{Batch, End, Error, Metadata, Page, Start, Stream, wire};
 
 /// Follows a stream with one long poll after another.
 pub(super) struct LongPoll {
-    stream: StreamHandle,
+    stream: Stream,
     place: Place,
     unread: std::vec::IntoIter<Batch>,
     /// Where the last page ended, which a filter can put beyond its last batch.
@@ -16,7 +16,7 @@ pub(super) struct LongPoll {
 }
 
 impl LongPoll {
-    pub(super) fn new(stream: StreamHandle, place: Place) -> Self {
+    pub(super) fn new(stream: Stream, place: Place) -> Self {
         Self {
             stream,
             place,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use runnev_client::{Client, ClientBuilder, StreamHandle};
+use runnev_client::{Client, ClientBuilder, Stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
@@ -44,7 +44,7 @@ impl Script {
         Client::builder(&self.url).retry_delay(Duration::from_millis(1))
     }
 
-    pub(crate) fn stream(&self) -> StreamHandle {
+    pub(crate) fn stream(&self) -> Stream {
         self.client().build().unwrap().stream("s").unwrap()
     }
 
