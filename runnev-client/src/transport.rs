@@ -6,7 +6,7 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, Response, StatusCode, Url};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::credential::Credential;
 use crate::retry::{Backoff, Policy};
@@ -175,12 +175,20 @@ impl Transport {
     }
 
     async fn read_all(&self, response: &mut Response) -> Result<Vec<u8>, Error> {
+        let content_type = response.headers().get(CONTENT_TYPE);
+        let is_json = content_type.is_some_and(|value| value.as_bytes().ends_with(b"json"));
+        let has_length = response.content_length().is_some();
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk(response).await? {
             if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
                 return Err(Error::unexpected("the answer is over 128 MiB"));
             }
             body.extend_from_slice(&chunk);
+        }
+        // Without a length, a cut connection looks like the body's end.
+        let ends_early = || serde_json::from_slice::<IgnoredAny>(&body).is_err_and(|e| e.is_eof());
+        if is_json && !has_length && ends_early() {
+            return Err(Error::unavailable("the answer was cut short"));
         }
         Ok(body)
     }

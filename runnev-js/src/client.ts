@@ -87,7 +87,7 @@ export class Runnev {
 
   /** Deletes a stream with all its batches. */
   async delete(stream: string, options: RequestOptions = {}): Promise<void> {
-    await this.#transport.text({ method: "DELETE", path: ["streams", stream] }, options);
+    await this.#transport.json({ method: "DELETE", path: ["streams", stream] }, options);
   }
 
   /** Lists one page of the streams that the credential may read, by name. */

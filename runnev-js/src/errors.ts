@@ -53,22 +53,6 @@ export function acceptGap(gap: Gap, onGap: ((gap: Gap) => unknown) | undefined):
   return onGap(gap);
 }
 
-/** The error for a status that is not 2xx. The body may be a proxy's page instead of a problem. */
-export function refusal({ status, headers, url }: Response, body: string): RunnevError {
-  const problem = headers.get("content-type")?.includes("problem+json") && body && JSON.parse(body);
-  const after = headers.get("retry-after") ?? "";
-  return new RunnevError(
-    problem?.code ?? "unexpected_response",
-    problem?.detail ?? `${url} answered ${status}`,
-    {
-      status,
-      requestId: problem?.request_id,
-      cursor: problem?.cursor,
-      retryAfter: (/^\d+$/.test(after) ? +after * 1000 : Date.parse(after) - Date.now()) || 0,
-    },
-  );
-}
-
 /** Whether the same request may fare better later. */
 export function isPassing(error: unknown): error is RunnevError {
   if (!(error instanceof RunnevError)) return false;

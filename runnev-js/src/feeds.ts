@@ -1,6 +1,5 @@
 import { acceptGap } from "./errors.js";
 import { frames } from "./frames.js";
-import { parseKeepingItems } from "./json.js";
 import type { FeedHistoryOptions, FeedOptions } from "./options.js";
 import type { Transport } from "./transport.js";
 import type { FeedPage, Row } from "./wire.js";
@@ -38,7 +37,7 @@ export async function feedHistory<T>(
   options: FeedHistoryOptions<T>,
 ): Promise<FeedPage<T>> {
   const { filters, before, limit, parse = JSON.parse } = options;
-  const call = { path: [name], query: { ...filters, before, limit } };
-  const page: FeedPage<string> = parseKeepingItems(await transport.text(call, options), 2);
+  const call = { path: [name], query: { ...filters, before, limit }, textAtDepth: 2 };
+  const page: FeedPage<string> = await transport.json(call, options);
   return { ...page, data: page.data.map((json) => parse(json)) };
 }

@@ -1,3 +1,5 @@
+import { RunnevError } from "./errors.js";
+
 const STRING_OR_PUNCTUATION = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},]/g;
 
 /**
@@ -25,4 +27,13 @@ export function parseKeepingItems(json: string, depth: number) {
     }
   }
   return JSON.parse(quoted + json.slice(copied));
+}
+
+/** Parses a body. One that is sent without a length shows only here that it was cut short. */
+export function parseWhole(body: string, textAtDepth?: number) {
+  try {
+    return textAtDepth ? parseKeepingItems(body, textAtDepth) : JSON.parse(body);
+  } catch (cause) {
+    throw new RunnevError("network", "the answer was cut short", { cause });
+  }
 }

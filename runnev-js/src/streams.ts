@@ -84,9 +84,8 @@ export async function history<T>(
 ): Promise<Page<T>> {
   const { cursor, before, limit, where, parse, onGap } = options;
   const query = { cursor, before, limit, wait, ...whereQuery(where) };
-  const call = { path: ["streams", name, "batches"], query };
-  const text = await transport.text(call, options, wait && Infinity);
-  const page: Page = parse ? parseKeepingItems(text, 4) : JSON.parse(text);
+  const call = { path: ["streams", name, "batches"], query, textAtDepth: parse && 4 };
+  const page: Page = await transport.json(call, options, wait && Infinity);
   if (page.gap) await acceptGap(page.gap, onGap);
   return { ...page, batches: page.batches.map((batch) => withEvents(batch, parse)) };
 }

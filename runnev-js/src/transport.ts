@@ -1,6 +1,8 @@
 import { Backoff } from "./backoff.js";
-import { RunnevError, refusal } from "./errors.js";
+import { RunnevError } from "./errors.js";
+import { parseWhole } from "./json.js";
 import type { ClientOptions, Filters, RequestOptions, Scalar } from "./options.js";
+import { refusal } from "./refusal.js";
 
 export const EVENT_STREAM = "text/event-stream";
 const JSON_TYPE = "application/json";
@@ -13,6 +15,8 @@ export interface Call {
   query?: Record<string, Scalar | Scalar[] | undefined>;
   headers?: Record<string, string>;
   body?: string;
+  /** Leaves the items of the answer's arrays at this depth as text. */
+  textAtDepth?: number | undefined;
 }
 
 /** The query parameters for filters on dotted paths. */
@@ -39,22 +43,18 @@ export class Transport {
     return new Backoff(this.#options.retryDelay ?? 250, retryFor, options);
   }
 
-  /** The whole body of the answer, retrying what may pass. */
-  async text(call: Call, options: RequestOptions, retryFor?: number): Promise<string> {
+  /** The answer's JSON, or undefined for a 204, retrying what may pass. */
+  async json(call: Call, options: RequestOptions, retryFor?: number) {
     const backoff = this.backoff(options, retryFor);
     for (;;) {
       try {
-        let text = "";
-        for await (const chunk of this.chunks(call, JSON_TYPE, options.signal)) text += chunk;
-        return text;
+        const chunks = [];
+        for await (const chunk of this.chunks(call, JSON_TYPE, options.signal)) chunks.push(chunk);
+        return chunks.length ? parseWhole(chunks.join(""), call.textAtDepth) : undefined;
       } catch (error) {
         await backoff.after(error);
       }
     }
-  }
-
-  async json(call: Call, options: RequestOptions, retryFor?: number) {
-    return JSON.parse(await this.text(call, options, retryFor));
   }
 
   /** One attempt: the body as it arrives. A 204 yields nothing, any other success at least "". */
@@ -107,13 +107,12 @@ export class Transport {
     try {
       const { method = "GET", body = null } = call;
       const response = await watch(send(url, { method, headers, body, signal: connection.signal }));
-      if (!response.ok) throw refusal(response, await watch(response.text()));
-      if (response.status === 204 || !response.body) return;
+      if (response.status === 204) return;
       // A redirect turns a POST into a GET, whose success must not pass for a publish.
       const diverted = response.redirected && method !== "GET";
-      if (diverted || !response.headers.get("content-type")?.startsWith(accept)) {
-        const message = `${url} does not answer as Runnev does; is ${this.#base} the mount point?`;
-        throw new RunnevError("unexpected_response", message, { status: response.status });
+      const fits = response.headers.get("content-type")?.startsWith(accept);
+      if (!response.ok || !response.body || !fits || diverted) {
+        throw refusal(response, await watch(response.text()));
       }
       const reader = response.body.getReader();
       const decoder = new TextDecoder();

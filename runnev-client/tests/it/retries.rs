@@ -2,19 +2,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, TryStreamExt};
-use runnev_client::{
-    Batch, Client, ClientBuilder, ErrorKind, Start, SubscribeOptions, Subscription,
-};
+use runnev_client::{Client, ClientBuilder, ErrorKind, Start, SubscribeOptions};
 
 use crate::script::{END, Script, answer, batch, problem, sse};
-
-async fn seqs(batches: Subscription<Batch>) -> Vec<u64> {
-    batches
-        .map_ok(|batch| batch.seq())
-        .try_collect()
-        .await
-        .unwrap()
-}
+use crate::server::seqs;
 
 /// The first `count` pauses that a subscription announces.
 async fn pauses(client: ClientBuilder, count: usize) -> Vec<Duration> {
@@ -47,7 +38,10 @@ async fn keeps_its_place_through_every_kind_of_trouble() {
         sse(&[&batch(5), &batch(6), END]),
     ])
     .await;
-    assert_eq!(seqs(script.stream().subscribe(Start::Head)).await, [5, 6]);
+    assert_eq!(
+        seqs(&mut script.stream().subscribe(Start::Head)).await,
+        [5, 6]
+    );
     let cursors = ["head", "4", "4", "4", "4", "4", "5"].map(|at| format!("cursor={at}"));
     assert_eq!(script.queries(), cursors);
 }
@@ -58,7 +52,7 @@ async fn goes_back_after_a_gap_that_leads_back() {
     let script = Script::start([sse(&[gap]), sse(&[&batch(1), END])]).await;
     let options = SubscribeOptions::new().on_gap(|gap| assert_eq!(gap.reason(), "ahead"));
     assert_eq!(
-        seqs(script.stream().subscribe_with(Start::After(9), options)).await,
+        seqs(&mut script.stream().subscribe_with(Start::After(9), options)).await,
         [1]
     );
     assert_eq!(script.queries(), ["cursor=9", "cursor=0"]);
@@ -168,6 +162,18 @@ async fn a_publish_keeps_its_key_and_the_next_gets_another() {
     script.stream().publish([1]).await.unwrap();
     let keys = script.headers("idempotency-key");
     assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+}
+
+#[tokio::test]
+async fn an_answer_that_ends_early_without_an_error_is_retried() {
+    let stored = answer(
+        201,
+        "content-type: application/json",
+        r#"{"seq":1,"ts":"t"}"#,
+    );
+    let cut = |whole: &str| whole[..whole.len() - 3].to_owned();
+    let script = Script::start([cut(&stored), cut(&problem(409, "stream_closed")), stored]).await;
+    assert_eq!(script.stream().publish([1]).await.unwrap().seq(), 1);
 }
 
 #[test]

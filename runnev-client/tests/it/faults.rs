@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use runnev_client::{Client, Start};
+use serde_json::{Value, json};
+
+use crate::proxy::Proxy;
+use crate::server::{Server, both_ways, client_at};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+async fn through_proxy(server: &Server) -> (Proxy, Client) {
+    let proxy = Proxy::start(server.address, setting("RUNNEV_TEST_SEED", 1)).await;
+    let client = client_at(proxy.address)
+        .retry_delay(Duration::from_millis(1))
+        .idle_timeout(Duration::from_millis(300));
+    (proxy, client.build().unwrap())
+}
+
+fn event(n: u64) -> Value {
+    json!({ "n": n, "status": "failed", "text": "é€🦀".repeat(8) })
+}
+
+#[tokio::test]
+async fn every_batch_is_stored_once_and_read_once() {
+    let count = setting("RUNNEV_TEST_BATCHES", 100);
+    let (proxy, client) = through_proxy(&Server::start().await).await;
+    let stream = client.stream("ordeal").unwrap();
+    let read = |options| {
+        let batches = stream.subscribe_with(Start::After(0), options);
+        let batches = batches.map_ok(|batch| (batch.seq(), json!(batch.events())));
+        tokio::spawn(batches.try_collect::<Vec<_>>())
+    };
+
+    let early = both_ways().map(read);
+    for n in 1..=count {
+        assert_eq!(stream.publish([event(n)]).await.unwrap().seq(), n);
+    }
+    assert_eq!(stream.close().await.unwrap().cursor(), count);
+    let late = both_ways().map(read);
+
+    let expected: Vec<_> = (1..=count).map(|n| (n, json!([event(n)]))).collect();
+    for reader in early.into_iter().chain(late) {
+        assert_eq!(reader.await.unwrap().unwrap(), expected);
+    }
+    assert_eq!(proxy.unseen(), []);
+}
+
+#[tokio::test]
+async fn a_feed_goes_from_its_past_to_live_row_by_row() {
+    let server = Server::start().await;
+    let stream = server.stream("deliveries");
+    let sent = json!({ "status": "sent" });
+    stream.publish([&event(0), &sent]).await.unwrap();
+    let (_proxy, client) = through_proxy(&server).await;
+    let feed = client
+        .feed("deliveries")
+        .unwrap()
+        .filter("status", "failed");
+    let past = feed.history(None, 10).await.unwrap();
+    assert_eq!(json!(past.events()), json!([event(0)]));
+
+    let rows: Vec<_> = (1..=300).map(event).collect();
+    stream
+        .publish([&sent].into_iter().chain(&rows))
+        .close()
+        .await
+        .unwrap();
+    let live = feed.subscribe(Some(past.last_event_id()));
+    let got: Vec<_> = live
+        .map_ok(|row| json!(row.event()))
+        .try_collect()
+        .await
+        .unwrap();
+    assert_eq!(got, rows);
+}

@@ -1,0 +1,195 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use runnev_client::{Client, ErrorKind, Start};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::server::{Server, both_ways, client_at, seqs};
+
+#[tokio::test]
+async fn events_keep_their_spelling_and_fail_alone() {
+    let stream = Server::start().await.stream("é ?#%2F");
+    let spelled = r#"{"z":1.10,"a":123456789012345678901234567890,"e":"\u0000"}"#;
+    let events = ["1", spelled, "3"].map(|json| RawValue::from_string(json.into()).unwrap());
+    stream.publish(&events).close().await.unwrap();
+    assert_eq!(stream.metadata().await.unwrap().name(), "é ?#%2F");
+
+    for options in both_ways() {
+        let mut batches = stream.subscribe_with(Start::Oldest, options);
+        let batch = batches.try_next().await.unwrap().unwrap();
+        assert_eq!(batch.events()[1].json(), spelled);
+        let numbers: Vec<_> = batch
+            .parse_each::<u8>()
+            .map(|n| n.map_err(|e| e.kind()))
+            .collect();
+        assert_eq!(numbers, [Ok(1), Err(ErrorKind::InvalidEvent), Ok(3)]);
+    }
+}
+
+#[tokio::test]
+async fn follows_from_the_head_with_a_filter_and_survives_cancelling() {
+    let server = Server::start().await;
+    for (name, options) in ["a", "b"].into_iter().zip(both_ways()) {
+        let stream = server.stream(name);
+        stream.publish([json!({ "kind": "old" })]).await.unwrap();
+        let options = options.filter("kind", "old").filter("kind", "a&b");
+        let mut batches = stream.subscribe_with(Start::Head, options);
+        let first = loop {
+            stream
+                .publish([json!({ "kind": "x" }), json!({ "kind": "a&b" })])
+                .await
+                .unwrap();
+            if let Ok(next) = tokio::time::timeout(Duration::from_millis(20), batches.next()).await
+            {
+                break next.unwrap().unwrap();
+            }
+        };
+        assert_eq!(json!(first.events()), json!([{ "kind": "a&b" }]));
+
+        let head = stream.close_with_note("done").await.unwrap().cursor();
+        assert_eq!(
+            seqs(&mut batches).await,
+            Vec::from_iter(first.seq() + 1..=head)
+        );
+        assert_eq!(batches.end().unwrap().note(), Some("done"));
+    }
+}
+
+#[tokio::test]
+async fn ends_when_the_stream_is_deleted() {
+    let stream = Server::start().await.stream("s");
+    stream.publish([1]).await.unwrap();
+    stream.delete().await.unwrap();
+    for options in both_ways() {
+        let mut batches = stream.subscribe_with(Start::Head, options);
+        assert!(batches.next().await.is_none());
+        assert_eq!(batches.end().unwrap().reason(), "deleted");
+    }
+}
+
+#[tokio::test]
+async fn a_gap_is_an_error_unless_it_is_handled() {
+    let stream = Server::start().await.stream("s");
+    let metadata = stream.configure(&[("max_batches", 1)]).await.unwrap();
+    assert_eq!(metadata.setting("max_batches"), Some(1));
+    for n in 1..=3 {
+        stream.publish([n]).await.unwrap();
+    }
+    while stream.close().await.unwrap().oldest() != Some(3) {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+
+    for (start, reason) in [(Start::After(1), "expired"), (Start::After(9), "ahead")] {
+        let gap = stream
+            .history()
+            .start(start)
+            .await
+            .unwrap_err()
+            .gap()
+            .unwrap()
+            .clone();
+        assert_eq!((gap.reason(), gap.resumed_after()), (reason, 2));
+        assert_eq!(
+            stream
+                .history()
+                .start(start)
+                .allow_gap()
+                .await
+                .unwrap()
+                .gap(),
+            Some(&gap)
+        );
+        for options in both_ways() {
+            let error = stream
+                .subscribe_with(start, options.clone())
+                .try_next()
+                .await
+                .unwrap_err();
+            assert_eq!(error.gap(), Some(&gap));
+
+            let gaps = Arc::new(Mutex::new(Vec::new()));
+            let seen = gaps.clone();
+            let options = options.on_gap(move |gap| seen.lock().unwrap().push(gap.clone()));
+            assert_eq!(seqs(&mut stream.subscribe_with(start, options)).await, [3]);
+            assert_eq!(*gaps.lock().unwrap(), std::slice::from_ref(&gap));
+        }
+    }
+}
+
+#[tokio::test]
+async fn publishes_under_a_key_and_a_condition_and_pages_both_ways() {
+    let stream = Server::start().await.stream("s");
+    for is_duplicate in [false, true] {
+        let receipt = stream
+            .publish([1])
+            .key("k")
+            .expected_cursor(0)
+            .await
+            .unwrap();
+        assert_eq!((receipt.seq(), receipt.is_duplicate()), (1, is_duplicate));
+    }
+    let conflict = stream.publish([2]).expected_cursor(0).await.unwrap_err();
+    assert_eq!(
+        (conflict.code(), conflict.cursor()),
+        (Some("cursor_conflict"), Some(1))
+    );
+    stream.publish([2]).await.unwrap();
+
+    let first = stream.history().limit(1).await.unwrap();
+    assert_eq!((first.cursor(), first.has_more()), (1, true));
+    let newest = stream.history().newest_first().limit(1).await.unwrap();
+    let older = stream.history().before(newest.cursor()).await.unwrap();
+    assert_eq!(
+        (newest.batches()[0].seq(), older.batches()[0].seq()),
+        (2, 1)
+    );
+}
+
+#[tokio::test]
+async fn keeps_projects_apart() {
+    let server = Server::start().await;
+    let other = client_at(server.address)
+        .project("café 50%")
+        .build()
+        .unwrap();
+    other.stream("theirs").unwrap().publish([1]).await.unwrap();
+    assert_eq!(
+        other.streams("", None).await.unwrap().streams()[0].name(),
+        "theirs"
+    );
+    assert!(
+        server
+            .client
+            .streams("", None)
+            .await
+            .unwrap()
+            .streams()
+            .is_empty()
+    );
+}
+
+#[tokio::test]
+async fn outlives_its_token() {
+    let server = Server::start().await;
+    let (issuer, renewing) = (server.client.clone(), AtomicBool::new(false));
+    let reader =
+        Client::builder(format!("http://{}/v1/", server.address)).renew_credential(move || {
+            let (issuer, renewing) = (issuer.clone(), renewing.swap(true, Ordering::Relaxed));
+            async move {
+                if renewing {
+                    issuer.stream("s")?.publish([1]).close().await?;
+                }
+                let ttl = Duration::from_secs(if renewing { 60 } else { 2 });
+                Ok::<_, runnev_client::Error>(issuer.token(["s"]).ttl(ttl).await?.as_str().into())
+            }
+        });
+    let stream = reader.build().unwrap().stream("s").unwrap();
+    assert_eq!(seqs(&mut stream.subscribe(Start::Oldest)).await, [1]);
+    assert_eq!(
+        stream.publish([2]).await.unwrap_err().code(),
+        Some("forbidden")
+    );
+}
