@@ -1,0 +1,145 @@
+//! From core's answers to actix-web's.
+
+use std::convert::Infallible;
+use std::error::Error as StdError;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use actix_web::body::{BodySize, BoxBody, MessageBody};
+use actix_web::http::header::{CONTENT_ENCODING, HeaderName, HeaderValue};
+use actix_web::http::{ConnectionType, StatusCode, Version};
+use actix_web::web::Bytes;
+use actix_web::{HttpRequest, HttpResponse, Responder, ResponseError};
+use http::Response;
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http_body::Body as _;
+use runnev_core::Error;
+use runnev_core::http::Body;
+
+/// The answer to a [`Subscribe`](crate::Subscribe): an event stream, or the 204 that tells a
+/// browser that nothing more will come.
+#[derive(Debug)]
+#[must_use = "the subscription ends when this is dropped"]
+pub struct Sse(Response<Body>);
+
+impl From<Response<Body>> for Sse {
+    fn from(response: Response<Body>) -> Self {
+        Self(response)
+    }
+}
+
+impl Responder for Sse {
+    type Body = BoxBody;
+
+    fn respond_to(self, request: &HttpRequest) -> HttpResponse {
+        convert(self.0, request.version())
+    }
+}
+
+/// An [`Error`] as an `application/problem+json` answer, so that `?` works in a handler.
+#[derive(Clone, Debug)]
+pub struct Problem(runnev_core::http::Problem);
+
+impl Problem {
+    /// The error that it reports.
+    pub fn error(&self) -> &Error {
+        self.0.error()
+    }
+}
+
+impl From<runnev_core::http::Problem> for Problem {
+    fn from(problem: runnev_core::http::Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        status(self.error().kind().status())
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        // The version matters only to an event stream.
+        convert(self.0.to_response(), Version::HTTP_11)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl StdError for Problem {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source()
+    }
+}
+
+pub(crate) fn convert(response: Response<Body>, version: Version) -> HttpResponse {
+    let (parts, body) = response.into_parts();
+    // actix-web takes the length from the body alone, and an answer to HEAD has only the header.
+    let declared = parts.headers.get(CONTENT_LENGTH);
+    let declared = declared.and_then(|length| length.to_str().ok()?.parse().ok());
+    let length = declared.or(body.size_hint().exact());
+    let size = length.map_or(BodySize::Stream, BodySize::Sized);
+    let body = BoxBody::new(Chunks { body, size });
+
+    let mut response = HttpResponse::with_body(status(parts.status.as_u16()), body);
+    let head = response.head_mut();
+    for (name, value) in &parts.headers {
+        let name = HeaderName::from_bytes(name.as_ref());
+        if let (Ok(name), Ok(value)) = (name, HeaderValue::from_bytes(value.as_ref())) {
+            head.headers.append(name, value);
+        }
+    }
+    if parts.headers.contains_key(CONNECTION) {
+        // The protocol fixes this header, but actix-web's encoder drops every `connection` header
+        // that it did not choose itself. The end of the status line is the one place left for it.
+        head.reason = Some("OK\r\nconnection: keep-alive");
+    }
+    if size == BodySize::Stream {
+        // Keeps `Compress` away, which would hold a compressor for each subscriber.
+        let identity = HeaderValue::from_static("identity");
+        head.headers.insert(CONTENT_ENCODING, identity);
+        if version < Version::HTTP_11 {
+            // HTTP/1.0, which proxies still speak, has no chunks.
+            head.no_chunking(true);
+            head.set_connection_type(ConnectionType::Close);
+        }
+    }
+    response
+}
+
+fn status(code: u16) -> StatusCode {
+    StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+struct Chunks {
+    body: Body,
+    size: BodySize,
+}
+
+impl MessageBody for Chunks {
+    type Error = Infallible;
+
+    fn size(&self) -> BodySize {
+        self.size
+    }
+
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, Infallible>>> {
+        // Core's body has no trailers, and no empty frame, which would end the response here.
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        frame.map_ok(|frame| frame.into_data().unwrap_or_default())
+    }
+}
