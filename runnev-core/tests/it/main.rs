@@ -2,12 +2,14 @@
 
 mod access;
 mod feeds;
+mod formats;
 mod kit_bites;
 mod kit_example;
 mod kit_faults;
 mod kit_flawed;
 mod kit_memory;
 mod lifecycle;
+mod parsers;
 mod publishing;
 mod resuming;
 mod subscribing;
