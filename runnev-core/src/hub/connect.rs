@@ -1,5 +1,7 @@
 //! Turns the start that a reader asks for into a position, on a state that is read for it.
 
+use std::sync::Arc;
+
 use super::Stream;
 use super::ledger::Mark;
 use super::reader::Reader;
@@ -34,6 +36,8 @@ impl Connection {
 impl Stream {
     pub(crate) async fn connect(&self, choice: Choice) -> Result<Connection, Error> {
         let topic = self.hub.node.topics.open(&self.id);
+        // Before the read, or the hint of a commit that comes just after it would find no reader.
+        let mut reader = Reader::new(self.hub.clone(), Arc::clone(&topic));
         let found = self.hub.node.fresh.state(&topic).await?;
         let bounds = snapshot::bounds(&found);
         let (wanted, is_clients) = match choice.origin {
@@ -53,8 +57,9 @@ impl Stream {
         let position = gap
             .as_ref()
             .map_or(wanted, |gap| Position::after(gap.resumed_after));
+        reader.start_at(position, &found);
         Ok(Connection {
-            reader: Reader::new(self.hub.clone(), topic, &found, position),
+            reader,
             gap,
             exists: found.is_some(),
             end: found.and_then(|stream| stream.end()),

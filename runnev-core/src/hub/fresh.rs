@@ -1,8 +1,8 @@
 //! States that are read after the question was asked. Questions that wait together share a read.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -14,6 +14,7 @@ use crate::store::StoreError;
 use crate::vocabulary::{Error, ErrorKind, StreamId};
 
 const MAX_WAITING: usize = 10 * MAX_STATES;
+const MAX_READS: usize = 4;
 
 type Reply = oneshot::Sender<Result<Found, StoreError>>;
 
@@ -25,13 +26,26 @@ pub(super) struct FreshReads {
 
 #[derive(Default)]
 struct Questions {
-    by_stream: HashMap<StreamId, (Arc<Topic>, Vec<Reply>)>,
+    by_stream: IndexMap<StreamId, (Arc<Topic>, Vec<Reply>)>,
     count: usize,
     closed: bool,
 }
 
 impl FreshReads {
+    /// The stream's state. What `topic` knows is from then on at least as new.
     pub(super) async fn state(&self, topic: &Arc<Topic>) -> Result<Found, Error> {
+        for _ in 0..MAX_READS {
+            let found = self.read(topic).await?;
+            // If not, two calls overlapped and only another read can tell which came last.
+            if topic.lock().is_incarnation_of(&found) {
+                return Ok(found);
+            }
+        }
+        let detail = "the stream is being made again and again; try again";
+        Err(Error::new(ErrorKind::Overloaded, detail))
+    }
+
+    async fn read(&self, topic: &Arc<Topic>) -> Result<Found, Error> {
         let (reply, answer) = oneshot::channel();
         {
             let mut questions = self.questions.lock();

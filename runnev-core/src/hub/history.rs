@@ -17,7 +17,7 @@ use crate::vocabulary::{Batch, EndReason, Error, Filter, Gap, MAX_SEQ, Seq, time
 const SCAN_FACTOR: usize = 4;
 /// What each batch counts for besides its events, so that tiny ones are bounded too.
 const SCAN_BYTES_PER_BATCH: usize = 256;
-const FILTERED_READ_RECORDS: usize = 1000;
+const READ_RECORDS: usize = 1000;
 const READ_BYTES: usize = 512 << 10;
 
 /// A request for one [`Page`]. Await it.
@@ -188,9 +188,9 @@ impl History {
         loop {
             let missing = self.limit - scan.page.batches.len();
             let limit = if self.filter.is_empty() {
-                missing
+                missing.min(READ_RECORDS)
             } else {
-                FILTERED_READ_RECORDS
+                READ_RECORDS
             };
             let range = Range::new(Bound::Before(scan.page.cursor), limit, READ_BYTES);
             let (found, records) = hub.node.store.read(id, range).await?;

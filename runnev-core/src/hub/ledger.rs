@@ -48,7 +48,7 @@ pub(super) struct Ledger {
     /// Everything that was ever published to it.
     #[serde(rename = "t", default, skip_serializing_if = "is_default")]
     pub(super) total: Tally,
-    /// The oldest batch that is kept. It is out of date if the store raised the floor by itself.
+    /// The oldest batch that is kept. It is out of date, and older, if it is not above the floor.
     #[serde(rename = "o", default, skip_serializing_if = "is_default")]
     pub(super) oldest: Option<Mark>,
     /// The floor through which the store has freed its records.

@@ -2,6 +2,10 @@
 //!
 //! The log is the only truth. The cached states and frames, the wake-ups and the store's hints all
 //! just save time: an answer rests either on a compare-and-set or on a read made for it.
+//!
+//! On one thread, under `fastrand::seed`, a hub runs the same way each time, so that a failure of
+//! the simulation can be replayed. Hence maps that are walked are `IndexMap`s, `select!` is biased,
+//! and jitter comes from `fastrand`. What is stored and must be unique comes from `rand`.
 
 // The handles that hosts hold.
 mod config;

@@ -215,14 +215,16 @@ impl<'a> Planner<'a> {
         self.swept = true;
         let settings = stream.ledger.settings();
         stream.ledger.freed = stream.ledger.freed.max(sweep.freed.min(stream.floor));
-        // A cut that took every batch cannot say which is the oldest once more have come.
         if let Some(cut) = &sweep.cut
             && cut.settings == settings
             && (stream.floor..=stream.head).contains(&cut.floor)
-            && (cut.oldest.is_some() || cut.floor == stream.head)
         {
             stream.floor = cut.floor;
-            stream.ledger.oldest = cut.oldest;
+            // A cut that took every batch cannot say which is the oldest once more have come. The
+            // mark that is out of date then keeps the stream due.
+            if cut.oldest.is_some() || cut.floor == stream.head {
+                stream.ledger.oldest = cut.oldest;
+            }
         }
         if has_come(stream.expires_at(&settings), self.now) {
             self.delete();

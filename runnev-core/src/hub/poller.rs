@@ -1,11 +1,11 @@
 //! Learning of other nodes' commits: at once from the store's hints, and by a slow poll for the
 //! hints that were lost.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -29,7 +29,7 @@ pub(super) struct Hinted {
 
 #[derive(Default)]
 struct Pending {
-    some: HashMap<StreamId, Arc<Topic>>,
+    some: IndexMap<StreamId, Arc<Topic>>,
     all: bool,
 }
 

@@ -52,8 +52,8 @@ enum Waiting {
 }
 
 impl Reader {
-    /// `found` is the fresh state that `position` was checked against.
-    pub(super) fn new(hub: Hub, topic: Arc<Topic>, found: &Found, position: Position) -> Self {
+    /// From here on the node follows the stream. [`Reader::start_at`] must come before a poll.
+    pub(super) fn new(hub: Hub, topic: Arc<Topic>) -> Self {
         let mut state = topic.lock();
         state.cache_rounds = LINGER_ROUNDS;
         let slot = state.waiters.join();
@@ -62,10 +62,16 @@ impl Reader {
             hub,
             topic,
             slot,
-            position,
-            incarnation: incarnation(found),
+            position: Position::after(0),
+            incarnation: None,
             waiting: Waiting::No,
         }
+    }
+
+    /// `found` is the fresh state that `position` was checked against.
+    pub(super) fn start_at(&mut self, position: Position, found: &Found) {
+        self.position = position;
+        self.incarnation = incarnation(found);
     }
 
     pub(crate) fn hub(&self) -> &Hub {
@@ -184,7 +190,7 @@ fn check(found: &Found, position: Position, following: Option<u64>) -> Option<St
     }
     let bounds = snapshot::bounds(found);
     // Another log has the same name now, so the reader's cursor means nothing in it.
-    if following.is_some() && following != incarnation(found) && position.seq() > 0 {
+    if following.is_some() && following != incarnation(found) {
         return Some(Step::Gap(position.jump(GapReason::Ahead, bounds.floor)));
     }
     if let Some(gap) = position.gap(bounds) {

@@ -1,10 +1,11 @@
 //! Publishes the rows that the host put in the store's outbox.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::future::join_all;
+use indexmap::IndexMap;
 
 use super::node::Node;
 use super::op::{Done, Draft, Op};
@@ -17,21 +18,44 @@ const BYTES_PER_PASS: usize = 4 << 20;
 
 type Rejected = Vec<(i64, Error)>;
 
+enum Pass {
+    Progressed,
+    /// It lost to another node, or found no room.
+    Beaten,
+    Idle,
+}
+
 pub(super) async fn run(node: Arc<Node>) {
+    let interval = node.config.poll_interval;
+    // A rival is soon done, but a store that is full stays so for long.
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(5).min(interval))
+        .with_max_delay(interval)
+        .with_jitter()
+        .without_max_times();
+    let mut pauses = backoff.build();
     loop {
-        while pass(&node).await {}
-        let hint = node.hinted.outbox.notified();
-        let _ = tokio::time::timeout(node.config.poll_interval, hint).await;
+        match pass(&node).await {
+            Pass::Beaten => {
+                tokio::time::sleep(pauses.next().unwrap_or(interval)).await;
+                continue;
+            }
+            Pass::Progressed => tokio::task::coop::consume_budget().await,
+            Pass::Idle => {
+                let _ = tokio::time::timeout(interval, node.hinted.outbox.notified()).await;
+            }
+        }
+        pauses = backoff.build();
     }
 }
 
-/// Relays the lowest rows, and says whether to look again at once.
-async fn pass(node: &Node) -> bool {
+/// Relays the lowest rows.
+async fn pass(node: &Node) -> Pass {
     let Ok(rows) = node.store.outbox(ROWS_PER_PASS, BYTES_PER_PASS).await else {
-        return false;
+        return Pass::Idle;
     };
     let mut rejected = Rejected::new();
-    let mut by_stream = HashMap::<StreamId, Vec<(i64, Draft)>>::new();
+    let mut by_stream = IndexMap::<StreamId, Vec<(i64, Draft)>>::new();
     for row in rows {
         match check(node, &row) {
             Ok((id, draft)) => by_stream.entry(id).or_default().push((row.id, draft)),
@@ -54,17 +78,16 @@ async fn pass(node: &Node) -> bool {
             Err(error) => was_beaten |= error.kind() == ErrorKind::Overloaded,
         }
     }
-    // It lost to another node, or found no room. Either way it is soon worth another try.
-    if was_beaten && !goes_on {
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=20))).await;
-        goes_on = true;
-    }
     for (row, error) in rejected {
         let reason = format!("{}: {error}", error.kind().code());
         tracing::warn!(row, reason, "an outbox row cannot be published");
         goes_on |= node.store.reject_outbox_row(row, &reason).await.is_ok();
     }
-    goes_on
+    match (goes_on, was_beaten) {
+        (true, _) => Pass::Progressed,
+        (false, true) => Pass::Beaten,
+        (false, false) => Pass::Idle,
+    }
 }
 
 fn check(node: &Node, row: &OutboxRow) -> Result<(StreamId, Draft), Error> {

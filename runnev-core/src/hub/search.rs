@@ -11,9 +11,9 @@ const PROBE_RECORDS: usize = 16;
 const PROBE_BYTES: usize = 32 << 10;
 
 pub(super) struct Boundary {
-    /// The last batch that is passed over, or else the floor.
+    /// The last batch that is passed over, or else the floor. It is not above the given head.
     pub(super) cursor: Seq,
-    /// The batch after it.
+    /// The batch after it, if the search came across one.
     pub(super) next: Option<Mark>,
 }
 
@@ -44,22 +44,21 @@ pub(super) async fn search(
         probe = probe.clamp(low, high - 1);
         let range = Range::new(Bound::After(probe), PROBE_RECORDS, PROBE_BYTES);
         let (state, records) = node.store.read(id, range).await?;
-        found.cursor = found.cursor.max(snapshot::bounds(&state).floor);
-
-        let mut passed = probe;
-        let mut is_open_ended = false;
-        for record in records.iter().take_while(|record| record.seq <= high) {
-            let (mark, _) = Mark::decode(record)?;
-            is_open_ended = passes_over(mark);
-            if !is_open_ended {
+        // The floor may have passed the head that the caller knows of.
+        let floor = snapshot::bounds(&state).floor.min(stream.head);
+        found.cursor = found.cursor.max(floor);
+        // Nothing is left above the probe, unless the floor overtook just the records that were read.
+        if records.is_empty() && floor <= probe {
+            high = probe;
+        }
+        for record in &records {
+            let (mark, previous) = Mark::decode(record)?;
+            if mark.seq > high || !passes_over(mark) {
                 found.next = Some(mark);
+                high = high.min(previous);
                 break;
             }
-            passed = mark.seq;
-            found.cursor = found.cursor.max(passed);
-        }
-        if !is_open_ended {
-            high = passed;
+            found.cursor = found.cursor.max(mark.seq);
         }
         low = low.max(found.cursor);
         probe = low.midpoint(high);

@@ -158,7 +158,7 @@ impl Stream {
 
     pub(super) async fn describe(&self, stream: &Snapshot) -> Result<Metadata, Error> {
         let mut oldest = stream.oldest().map(|mark| mark.seq);
-        // The ledger does not know it if the store made room by itself.
+        // The ledger does not know it if the floor was raised without a look at the next batch.
         if oldest.is_none() && stream.floor < stream.head {
             let range = Range::new(Bound::After(stream.floor), 1, 1);
             let (_, records) = self.hub.node.store.read(&self.id, range).await?;

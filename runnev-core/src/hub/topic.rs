@@ -100,16 +100,15 @@ impl TopicState {
             return false;
         }
         let rank = |found: &Found| found.as_ref().map(|stream| stream.rank());
-        let is_later = rank(found) > rank(&self.found);
-        // Calls overlap, so an earlier state is usually just a slow answer. But if the call began
-        // after the later state was seen, the store has gone back: it was wiped or restored.
+        // Ranks begin anew when a stream is forgotten or wiped, so they order only one incarnation.
+        let is_later = self.is_incarnation_of(found) && rank(found) > rank(&self.found);
+        // Calls overlap, so any other state may be just a slow answer. But not if its call began
+        // after the known state was seen: then the stream was made again, or the store restored.
         if !is_later && began < self.learned_at {
             return false;
         }
         match found {
-            Some(stream) if is_later && self.is_incarnation_of(found) => {
-                self.runs.drop_through(stream.floor);
-            }
+            Some(stream) if is_later => self.runs.drop_through(stream.floor),
             _ => self.runs = Runs::default(),
         }
         self.found.clone_from(found);

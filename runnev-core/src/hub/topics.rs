@@ -1,9 +1,9 @@
 //! The streams in use on this node, and the one budget that their caches share.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
@@ -18,7 +18,7 @@ pub(super) const LINGER_ROUNDS: u8 = 2;
 
 pub(super) struct Topics {
     runtime: Handle,
-    map: Mutex<HashMap<StreamId, Arc<Topic>>>,
+    map: Mutex<IndexMap<StreamId, Arc<Topic>>>,
     budget: usize,
     /// Never less than what the caches hold. It only rises until the next count, which spares
     /// every other way of losing a run from keeping books.

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -78,7 +79,7 @@ impl Task {
     async fn write(&mut self) -> Result<(), Error> {
         // This makes the stream, so that it shows as abandoned even if no event ever comes.
         self.heartbeat().await?;
-        let mut watcher = retry(|| self.stream.connect(Start::Head.into()))
+        let mut watcher = retry(&self.stream, || self.stream.connect(Start::Head.into()))
             .await?
             .reader;
         loop {
@@ -86,7 +87,8 @@ impl Task {
                 Some(Command::Send(event, room)) => self.publish(event, room).await?,
                 Some(Command::Flush(reply, _room)) => drop(reply.send(())),
                 Some(Command::Finish(closing, reply)) => {
-                    let closed = retry(|| self.stream.close_as(closing.clone())).await;
+                    let closed =
+                        retry(&self.stream, || self.stream.close_as(closing.clone())).await;
                     return match closed {
                         Ok(_) => {
                             let _ = reply.send(());
@@ -99,7 +101,7 @@ impl Task {
                     };
                 }
                 None => {
-                    return retry(|| self.stream.close_as(Closing::abandoned()))
+                    return retry(&self.stream, || self.stream.close_as(Closing::abandoned()))
                         .await
                         .map(drop);
                 }
@@ -109,6 +111,11 @@ impl Task {
 
     /// `None` once the writer is dropped or the hub shuts down, and everything sent is done.
     async fn next_command(&mut self, watcher: &mut Reader) -> Result<Option<Command>, Error> {
+        // A writer that is never idle must not go on in, or close, a stream that was made again.
+        let end = poll_fn(|cx| Poll::Ready(watcher.poll_end(cx))).await;
+        if matches!(end, Poll::Ready(end) if end.reason == EndReason::Deleted) {
+            return Err(Error::stream_deleted());
+        }
         if let Some(command) = self.held.take() {
             return Ok(Some(command));
         }
@@ -162,7 +169,7 @@ impl Task {
         self.batches += 1;
         let key = format!("writer-{:032x}-{}", self.key_prefix, self.batches);
         let events = Events::join(&parts);
-        retry(|| {
+        retry(&self.stream, || {
             Publish::new(self.stream.clone(), Ok(events.clone()))
                 .key(&key)
                 .send()
@@ -174,23 +181,25 @@ impl Task {
 
     async fn heartbeat(&mut self) -> Result<(), Error> {
         let Stream { hub, id } = &self.stream;
-        retry(|| hub.node.change(id, Op::Heartbeat)).await?;
+        retry(&self.stream, || hub.node.change(id, Op::Heartbeat)).await?;
         self.heard_at = Instant::now();
         Ok(())
     }
 }
 
-async fn retry<T, F>(call: impl FnMut() -> F) -> Result<T, Error>
+async fn retry<T, F>(stream: &Stream, call: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let began = Instant::now();
+    let (began, stopping) = (Instant::now(), &stream.hub.node.stopping);
     let backoff = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(50))
         .with_max_delay(Duration::from_secs(2))
         .with_jitter()
         .without_max_times();
     call.retry(backoff)
-        .when(|error| error.is_retryable() && began.elapsed() < RETRY_FOR)
+        .when(|error| {
+            error.is_retryable() && began.elapsed() < RETRY_FOR && !stopping.is_cancelled()
+        })
         .await
 }

@@ -12,6 +12,7 @@ mod lifecycle;
 mod parsers;
 mod publishing;
 mod resuming;
+mod simulation;
 mod subscribing;
 mod support;
 mod timers;

@@ -1,0 +1,3 @@
+//! The seeded simulation.
+
+mod races;
