@@ -1,0 +1,92 @@
+//! `[[keys]]`.
+
+use std::collections::HashSet;
+
+use hex::FromHex;
+use runnev_core::Pattern;
+use runnev_core::access::{Action, Grant, Key};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use sha2::{Digest, Sha256};
+
+/// A key or the token secret, without the white space around it.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Secret(String);
+
+impl TryFrom<String> for Secret {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.trim() {
+            "" => Err("it is empty; give a long random text, or leave it out"),
+            text if text.contains(char::is_control) => {
+                Err("it has a line break or another control character")
+            }
+            text => Ok(Self(text.to_owned())),
+        }
+    }
+}
+
+impl AsRef<str> for Secret {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Table")]
+pub(crate) struct KeyEntry {
+    pub(crate) key: Key,
+    hash: [u8; 32],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[keys]] table")]
+struct Table {
+    key: Option<Secret>,
+    key_sha256: Option<String>,
+    projects: Option<Vec<Pattern>>,
+    streams: Option<Vec<Pattern>>,
+    actions: Option<Vec<Action>>,
+}
+
+impl TryFrom<Table> for KeyEntry {
+    type Error = &'static str;
+
+    fn try_from(table: Table) -> Result<Self, Self::Error> {
+        let mut grant = Grant::new(
+            table.streams.unwrap_or(vec![Pattern::all()]),
+            table.actions.unwrap_or(vec![Action::Read]),
+        );
+        if let Some(projects) = table.projects {
+            grant = grant.projects(projects);
+        }
+        match (table.key, table.key_sha256) {
+            (Some(key), None) => Ok(Self {
+                hash: Sha256::digest(&key.0).into(),
+                key: Key::new(key, grant),
+            }),
+            (None, Some(hash)) => {
+                let hash = FromHex::from_hex(hash.trim())
+                    .map_err(|_| "`key_sha256` must be 64 hexadecimal digits")?;
+                let key = Key::from_sha256(hash, grant);
+                Ok(Self { key, hash })
+            }
+            _ => Err("give either `key` or `key_sha256`"),
+        }
+    }
+}
+
+/// Of two entries for one key, the second would be ignored.
+pub(super) fn distinct<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<KeyEntry>, D::Error> {
+    let entries = Vec::<KeyEntry>::deserialize(list)?;
+    let mut seen = HashSet::new();
+    match entries.iter().position(|entry| !seen.insert(entry.hash)) {
+        Some(index) => Err(Error::custom(format!(
+            "entry number {} has the key of an earlier one; a key has one grant",
+            index + 1
+        ))),
+        None => Ok(entries),
+    }
+}

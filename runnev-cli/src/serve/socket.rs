@@ -1,0 +1,122 @@
+//! A client's socket, which gives up on a peer that has stopped reading.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Sleep, sleep, timeout};
+
+/// How an HTTP/2 connection begins. No other method's name begins so.
+const HTTP2_OPENING: &[u8] = b"PRI";
+const LINGER_SILENCE: Duration = Duration::from_millis(250);
+const LINGER_LIMIT: Duration = Duration::from_secs(5);
+
+pub(super) struct Socket {
+    stream: TcpStream,
+    /// What was read to tell the protocols apart, and is not handed on yet.
+    opening: Vec<u8>,
+    stall_timeout: Duration,
+    /// Runs while a write waits. Nothing else can notice that: its body is not polled meanwhile.
+    stall: Option<Pin<Box<Sleep>>>,
+}
+
+impl Socket {
+    /// Waits for the client's first bytes.
+    pub(super) async fn open(mut stream: TcpStream, stall_timeout: Duration) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        let mut opening = vec![0; HTTP2_OPENING.len()];
+        stream.read_exact(&mut opening).await?;
+        Ok(Self {
+            stream,
+            opening,
+            stall_timeout,
+            stall: None,
+        })
+    }
+
+    pub(super) fn is_http2(&self) -> bool {
+        self.opening == HTTP2_OPENING
+    }
+
+    /// Discards what the client is still sending. Closing on unread bytes resets the connection,
+    /// and the client of a refused upload would see that in place of the refusal.
+    pub(super) async fn linger(mut self) {
+        let mut discarded = vec![0; 16 << 10];
+        let discard = async {
+            while let Ok(Ok(1..)) = timeout(LINGER_SILENCE, self.read(&mut discarded)).await {}
+        };
+        let _ = timeout(LINGER_LIMIT, discard).await;
+    }
+
+    fn watch<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if write.is_ready() {
+            self.stall = None;
+            return write;
+        }
+        let limit = self.stall_timeout;
+        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(limit)));
+        ready!(stall.as_mut().poll(cx));
+        tracing::debug!("dropped a client that has stopped reading");
+        // Or else the system would go on holding megabytes for it.
+        self.stream.set_zero_linger()?;
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.opening.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buf);
+        }
+        let count = self.opening.len().min(buf.remaining());
+        buf.put_slice(self.opening.drain(..count).as_slice());
+        // After a read of so few bytes, hyper would double its buffer for the next.
+        if buf.remaining() > 0 {
+            let _ = Pin::new(&mut self.stream).poll_read(cx, buf)?;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.watch(cx, write)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.watch(cx, write)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,130 @@
+//! Opening the store that `--store` names.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{anyhow, bail};
+use runnev_core::store::{MemoryStore, StoreError};
+use runnev_core::{Hub, HubBuilder};
+use runnev_store_sqlite::SqliteStore;
+
+use super::settings::{Settings, set, stores};
+
+/// No message quotes a URL, or text that could be a mistyped one: it may hold a password.
+pub(super) enum Location {
+    Memory,
+    Sqlite(PathBuf),
+    Postgres(String),
+    Redis(String),
+}
+
+impl FromStr for Location {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let text = text.trim();
+        let (scheme, rest) = text.split_once(':').unwrap_or((text, ""));
+        let scheme = scheme.to_ascii_lowercase();
+        Ok(match scheme.as_str() {
+            "memory" if rest.is_empty() => Self::Memory,
+            "sqlite" if rest.contains('?') => {
+                bail!(
+                    "the store `sqlite:PATH` takes no `?`; its options go under [sqlite] in --config"
+                )
+            }
+            "sqlite" => Self::Sqlite(rest.strip_prefix("//").unwrap_or(rest).into()),
+            "postgres" | "postgresql" => Self::Postgres(format!("{scheme}:{rest}")),
+            "redis" | "rediss" => Self::Redis(format!("{scheme}:{rest}")),
+            _ => bail!(
+                "the store must be `memory`, `sqlite:PATH`, `postgres://…` or `redis://…` (see --store)"
+            ),
+        })
+    }
+}
+
+impl Location {
+    pub(super) async fn open(&self, settings: &Settings) -> anyhow::Result<HubBuilder> {
+        match self {
+            Self::Memory => Ok(memory(&settings.memory)),
+            Self::Sqlite(path) => sqlite(path, &settings.sqlite).await,
+            Self::Postgres(url) => postgres(url, &settings.postgres).await,
+            Self::Redis(url) => redis(url, &settings.redis).await,
+        }
+    }
+
+    /// Where a generated key is kept, so that it lasts as long as the streams do.
+    pub(super) fn key_file(&self) -> Option<PathBuf> {
+        match self {
+            Self::Memory => None,
+            Self::Sqlite(path) => Some(path.with_added_extension("key")),
+            Self::Postgres(_) | Self::Redis(_) => Some("runnev.key".into()),
+        }
+    }
+}
+
+/// A store's message names the cause. Its source only says so again, in the driver's words.
+fn cannot_open(error: StoreError) -> anyhow::Error {
+    anyhow!("cannot open the store: {error}")
+}
+
+fn memory(options: &stores::Memory) -> HubBuilder {
+    let mut store = MemoryStore::builder();
+    set!(store, options: max_bytes);
+    if options.drop_oldest {
+        store = store.drop_oldest();
+    }
+    Hub::builder(store.build())
+}
+
+async fn sqlite(path: &Path, options: &stores::Sqlite) -> anyhow::Result<HubBuilder> {
+    let mut store = SqliteStore::builder(path);
+    set!(store, options: synchronous, lock_timeout, poll_interval, readers, max_file_bytes);
+    store.open().await.map(Hub::builder).map_err(cannot_open)
+}
+
+#[cfg(feature = "postgres")]
+async fn postgres(url: &str, options: &stores::Postgres) -> anyhow::Result<HubBuilder> {
+    let mut store = runnev_store_postgres::PostgresStore::builder(url);
+    set!(store, options: max_connections);
+    if let Some(url) = &options.listener_url {
+        store = store.listener_url(url);
+    }
+    if options.poll_only {
+        store = store.poll_only();
+    }
+    if options.skip_migrations {
+        store = store.skip_migrations();
+    }
+    store.connect().await.map(Hub::builder).map_err(cannot_open)
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn postgres(_: &str, _: &stores::Postgres) -> anyhow::Result<HubBuilder> {
+    bail!("this build has no PostgreSQL store; install it with the cargo feature `postgres`")
+}
+
+#[cfg(feature = "redis")]
+async fn redis(url: &str, options: &stores::Redis) -> anyhow::Result<HubBuilder> {
+    use anyhow::Context;
+
+    let read = |file: &Path| std::fs::read(file).with_context(|| format!("cannot read {file:?}"));
+    let mut store = runnev_store_redis::RedisStore::builder(url);
+    set!(store, options: timeout);
+    if let Some(prefix) = &options.key_prefix {
+        store = store.key_prefix(prefix);
+    }
+    if let Some(file) = &options.root_certificates {
+        store = store.root_certificates(read(file)?);
+    }
+    match (&options.client_certificate, &options.client_key) {
+        (Some(chain), Some(key)) => store = store.client_certificate(read(chain)?, read(key)?),
+        (None, None) => {}
+        _ => bail!("`redis.client_certificate` and `redis.client_key` go together"),
+    }
+    store.connect().await.map(Hub::builder).map_err(cannot_open)
+}
+
+#[cfg(not(feature = "redis"))]
+async fn redis(_: &str, _: &stores::Redis) -> anyhow::Result<HubBuilder> {
+    bail!("this build has no Redis store; install it with the cargo feature `redis`")
+}
