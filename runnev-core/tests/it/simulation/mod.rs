@@ -1,3 +1,92 @@
-//! The seeded simulation.
+//! A seeded simulation on paused time: several hubs on one unreliable store, with every kind of
+//! client, checked against a model of what the store was given.
+//!
+//! `RUNNEV_SEEDS=N` runs the seeds below N, and `RUNNEV_SEEDS=A..B` that range. `RUNNEV_SEED=N`
+//! replays one exactly, and prints each change that it stores. `tests/mutants/run` shows that the
+//! simulation notices faults that are put in on purpose.
 
+mod disk;
+mod follower;
+mod managers;
+mod model;
+mod producers;
 mod races;
+mod readers;
+mod scenario;
+mod store;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use world::Report;
+
+const DEFAULT_SEEDS: u64 = 300;
+
+/// What a run of the default length must have come across, or it would prove little.
+const SIGHTS: [&str; 18] = [
+    "acknowledged",
+    "duplicate",
+    "cursor_conflict",
+    "idempotency_mismatch",
+    "overloaded",
+    "store_unavailable",
+    "conflict",
+    "stored late",
+    "relayed",
+    "flushed",
+    "batch read",
+    "event read",
+    "gap expired",
+    "gap ahead",
+    "end closed",
+    "end deleted",
+    "trimmed",
+    "forgotten",
+];
+
+fn seeds() -> Range<u64> {
+    let number = |text: &str| text.parse::<u64>().expect("a seed is a whole number");
+    match (std::env::var("RUNNEV_SEED"), std::env::var("RUNNEV_SEEDS")) {
+        (Ok(seed), _) => number(&seed)..number(&seed) + 1,
+        (_, Ok(seeds)) => match seeds.split_once("..") {
+            Some((first, end)) => number(first)..number(end),
+            None => 0..number(&seeds),
+        },
+        _ => 0..DEFAULT_SEEDS,
+    }
+}
+
+fn simulate(seed: u64) -> Report {
+    let run = catch_unwind(|| {
+        fastrand::seed(seed);
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(scenario::run())
+    });
+    run.unwrap_or_else(|_| panic!("the simulation failed; replay it with RUNNEV_SEED={seed}"))
+}
+
+#[test]
+fn the_promises_hold() {
+    let mut seen = BTreeMap::<_, u64>::new();
+    for seed in seeds() {
+        for (sight, count) in simulate(seed).seen {
+            *seen.entry(sight).or_default() += count;
+        }
+    }
+    println!("seeds {:?}: {seen:#?}", seeds());
+    if seeds().end - seeds().start >= DEFAULT_SEEDS {
+        for sight in SIGHTS {
+            assert!(seen.contains_key(sight), "no seed came across: {sight}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(simulate(seed), simulate(seed), "seed {seed}");
+    }
+}

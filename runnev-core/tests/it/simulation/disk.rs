@@ -1,0 +1,126 @@
+//! The store's data. Each change that it applies goes to the model too.
+
+use std::collections::BTreeMap;
+
+use runnev_core::store::{Bound, Change, Hint, OutboxRow, Outcome, Range, Record, State, Trim};
+use runnev_core::{Seq, StreamId};
+
+use super::model::Phase;
+use super::world::{World, chance};
+
+#[derive(Default)]
+pub(super) struct Disk {
+    pub(super) streams: BTreeMap<StreamId, (State, Vec<Record>)>,
+    /// The rows that are neither published nor rejected.
+    pub(super) outbox: BTreeMap<i64, OutboxRow>,
+    pub(super) rejected: Vec<i64>,
+}
+
+impl Disk {
+    pub(super) fn state(&self, id: &StreamId) -> Option<State> {
+        self.streams.get(id).map(|(state, _)| state.clone())
+    }
+
+    pub(super) fn read(&self, id: &StreamId, range: Range) -> Vec<Record> {
+        let Some((state, records)) = self.streams.get(id) else {
+            return Vec::new();
+        };
+        let kept = records.iter().filter(|record| record.seq > state.floor);
+        let copy = |record: &Record| Ok::<_, ()>(record.clone());
+        let records = match range.from {
+            Bound::After(seq) => range.collect(kept.filter(|r| r.seq > seq).map(copy)),
+            Bound::Before(seq) => range.collect(kept.rev().filter(|r| r.seq < seq).map(copy)),
+        };
+        records.unwrap()
+    }
+
+    pub(super) fn find(&self, id: &StreamId, key: &String) -> Option<Record> {
+        let mut records = self.streams.get(id)?.1.iter();
+        records.rfind(|r| r.key.as_ref() == Some(key)).cloned()
+    }
+
+    pub(super) fn trim(&mut self, id: &StreamId) -> Trim {
+        let Some((state, records)) = self.streams.get_mut(id) else {
+            return Trim::Done;
+        };
+        let gone = records.partition_point(|record| record.seq <= state.floor);
+        records.drain(..gone.min(3));
+        if gone > 3 { Trim::More } else { Trim::Done }
+    }
+}
+
+impl World {
+    pub(super) fn commit(&self, change: Change) -> Outcome {
+        let (id, latest_time) = (change.stream.clone(), self.latest_time());
+        let mut guard = self.lock();
+        let shared = &mut *guard;
+        let Disk {
+            streams, outbox, ..
+        } = &mut shared.disk;
+        let present = streams.get(&id).map(|(state, _)| state.clone());
+        if present.as_ref().map(|state| state.version) != change.expected
+            || !change.receipts.iter().all(|row| outbox.contains_key(row))
+        {
+            drop(guard);
+            self.see("conflict");
+            return Outcome::Conflict(present);
+        }
+        let model = shared.models.get_mut(id.name().as_str()).unwrap();
+        let checked = model.apply(&change, shared.is_dense, latest_time);
+        if std::env::var_os("RUNNEV_SEED").is_some() {
+            let (at, phase) = (self.began.elapsed(), model.mark());
+            let batches: Vec<_> = change.records.iter().map(|r| (r.seq, &r.events)).collect();
+            println!("{at:?} {id} #{phase} {:?} {batches:?}", model.now());
+        }
+        if let Err(rule) = checked {
+            let broken = format!("a change breaks the rule `{rule}`: {change:?}");
+            shared.broken.get_or_insert(broken);
+        }
+        outbox.retain(|row, _| !change.receipts.contains(row));
+        let mut records = streams.remove(&id).map_or(Vec::new(), |(_, old)| old);
+        let sight = match change.state {
+            Some(state) => {
+                let is_trim = !state.deleted && present.is_some_and(|old| old.floor < state.floor);
+                records.extend(change.records);
+                streams.insert(id.clone(), (state, records));
+                if is_trim { "trimmed" } else { "changed" }
+            }
+            None if records.is_empty() => "forgotten",
+            None => {
+                shared
+                    .broken
+                    .get_or_insert(format!("{id} went with its records untrimmed"));
+                "forgotten"
+            }
+        };
+        drop(guard);
+        self.see(sight);
+        self.hint(Hint::Stream(id));
+        Outcome::Applied
+    }
+
+    /// Raises the floor behind the hubs' backs, as a store may that must make room.
+    pub(super) fn evict(&self, id: &StreamId, floor: Seq) {
+        let version = self.unique() as i64;
+        if let Some((state, records)) = self.lock().disk.streams.get_mut(id) {
+            (state.floor, state.version) = (floor, version);
+            records.retain(|record| record.seq > floor);
+        }
+        let mut model = self.model(id.name().as_str());
+        let phase = model.now().clone();
+        model.enter(Phase { floor, ..phase });
+    }
+
+    pub(super) fn hint(&self, hint: Hint) {
+        let watchers = self.lock().watchers.clone();
+        for hints in watchers {
+            if !self.goes_wrong() {
+                hints.send(if chance(5) {
+                    Hint::Anything
+                } else {
+                    hint.clone()
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The ways to follow a stream. Each drops its connection now and then, and resumes on any node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use http::Request;
+use http_body_util::BodyExt;
+use runnev_core::{EndReason, ErrorKind, Filter, Gap, GapReason, Item, MAX_SEQ, Start, Timestamp};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::follower::Follower;
+use super::managers::check_error;
+use super::world::{World, chance, pause, pick, up_to};
+
+pub(super) async fn reader(world: Arc<World>, over: CancellationToken) {
+    while !world.is_calm() {
+        pause(&world, 8).await;
+        let (name, way) = (pick(world.names), fastrand::u8(..6));
+        let mut follower = Follower::new(&world, name, start(&world, name), way > 0 && chance(25));
+        let follow = async {
+            match way {
+                0 => in_rust(&mut follower).await,
+                1 => by_pages(&mut follower).await,
+                2 | 3 => by_sse(&mut follower, "format=batches").await,
+                4 => by_sse(&mut follower, "format=events&control=true").await,
+                _ => by_sse(&mut follower, "format=events").await,
+            }
+        };
+        if over.run_until_cancelled(follow).await.is_none() {
+            follower.check_caught_up();
+        }
+    }
+}
+
+fn start(world: &World, name: &str) -> Start {
+    let model = world.model(name);
+    match fastrand::u8(..12) {
+        0 | 1 => Start::Head,
+        2 | 3 => Start::Oldest,
+        4 | 5 => Start::Last(pick(&[0, 1, 3, 20])),
+        6 | 7 => {
+            let millis = world.clock.now().as_millis() + fastrand::i64(-3000..200);
+            let exact = fastrand::choice(&model.log).map(|batch| batch.ts);
+            Start::Since(
+                exact
+                    .filter(|_| chance(50))
+                    .unwrap_or(Timestamp::from_millis(millis)),
+            )
+        }
+        8 => Start::After(pick(&[0, MAX_SEQ])),
+        9 => Start::After(fastrand::choice(&model.log).map_or(0, |batch| batch.seq)),
+        _ => Start::After(model.now().head),
+    }
+}
+
+/// Stalls at times, and says whether the connection holds.
+async fn goes_on(world: &World) -> bool {
+    if world.is_calm() {
+        return true;
+    }
+    if chance(5) {
+        sleep(up_to(2000)).await;
+    }
+    chance(88)
+}
+
+fn tell_gap(follower: &mut Follower, gap: &Gap) {
+    follower.gap(
+        gap.reason() == GapReason::Ahead,
+        gap.cursor(),
+        gap.resumed_after(),
+    );
+}
+
+async fn in_rust(follower: &mut Follower) {
+    let (world, name, mut cursor) = (Arc::clone(&follower.world), follower.name, None);
+    loop {
+        follower.connecting();
+        let start = cursor.map_or(follower.start, Start::After);
+        let stream = world.stream(name);
+        let mut items = match stream.subscribe(start).await {
+            Ok(items) => items,
+            Err(error) => {
+                assert!(error.is_retryable(), "{error:?}");
+                sleep(up_to(200)).await;
+                continue;
+            }
+        };
+        if cursor.is_none() {
+            follower.started();
+        }
+        while goes_on(&world).await {
+            match items.next().await.expect("an end or an error comes first") {
+                Ok(Item::Batch(batch)) => {
+                    follower.batch(batch.seq(), batch.json());
+                    cursor = Some(batch.seq());
+                }
+                Ok(Item::Gap(gap)) => {
+                    tell_gap(follower, &gap);
+                    cursor = Some(gap.resumed_after());
+                }
+                Ok(Item::End(end)) => {
+                    return follower.end(end.reason() == EndReason::Deleted, Some(end.cursor()));
+                }
+                Err(error) if error.kind() == ErrorKind::Draining => break,
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+}
+
+async fn by_pages(follower: &mut Follower) {
+    let (world, name, mut cursor) = (Arc::clone(&follower.world), follower.name, None);
+    let filter = match follower.is_filtered {
+        true => Filter::new().require("hot", ["true"]).unwrap(),
+        false => Filter::new(),
+    };
+    loop {
+        follower.connecting();
+        let history = world.stream(name).history().filter(filter.clone());
+        let history = history.start(cursor.map_or(follower.start, Start::After));
+        let page = match history
+            .limit(pick(&[1, 3, 100]))
+            .wait(Duration::from_secs(2))
+            .await
+        {
+            Ok(page) => page,
+            Err(error) => {
+                check_error(&world, name, follower.since, &error);
+                if !error.is_retryable() {
+                    return;
+                }
+                sleep(up_to(200)).await;
+                continue;
+            }
+        };
+        if cursor.is_none() {
+            follower.started();
+        }
+        page.gap.inspect(|gap| tell_gap(follower, gap));
+        for batch in &page.batches {
+            follower.batch(batch.seq(), batch.json());
+        }
+        follower.position(page.cursor);
+        cursor = Some(page.cursor);
+        if page.closed && !page.more {
+            return follower.end(false, Some(page.cursor));
+        }
+        sleep(up_to(20)).await;
+    }
+}
+
+async fn by_sse(follower: &mut Follower, format: &str) {
+    let world = Arc::clone(&follower.world);
+    let start = match follower.start {
+        Start::After(cursor) => format!("start={cursor}"),
+        Start::Oldest => "start=oldest".to_owned(),
+        Start::Last(count) => format!("last={count}"),
+        Start::Since(time) => format!("after={time}"),
+        _ => String::new(),
+    };
+    let filter = if follower.is_filtered {
+        "where.hot=true"
+    } else {
+        ""
+    };
+    let target = format!("/streams/{}?{format}&{start}&{filter}", follower.name);
+    let mut last_id = String::new();
+    loop {
+        follower.connecting();
+        let request = Request::get(&target).header("accept", "text/event-stream");
+        let request = request.header("last-event-id", &last_id);
+        let response = world
+            .api()
+            .handle(request.body(String::new()).unwrap())
+            .await;
+        if last_id.is_empty() {
+            follower.started();
+        }
+        match response.status().as_u16() {
+            200 => {}
+            204 => return follower.spent(),
+            409 | 410 if format == "format=events" => return follower.refused(),
+            status => panic!("{target} after {last_id:?} was answered {status}"),
+        }
+        let mut body = response.into_body();
+        'connection: while let Some(chunk) = body.frame().await {
+            let chunk = chunk.unwrap().into_data().unwrap();
+            for frame in std::str::from_utf8(&chunk)
+                .unwrap()
+                .split_terminator("\n\n")
+            {
+                if tell_frame(follower, frame, &mut last_id) {
+                    return;
+                }
+                if !goes_on(&world).await {
+                    break 'connection;
+                }
+            }
+        }
+        // Without an id, nothing can tell this client that its stream has ended.
+        let phase = world.model(follower.name).now().clone();
+        if last_id.is_empty() && (phase.closed || phase.deleted) {
+            return;
+        }
+        drop(body);
+        sleep(up_to(pick(&[5, 300]))).await;
+    }
+}
+
+/// The members of every named event's data.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data<'a> {
+    seq: u64,
+    #[serde(borrow)]
+    events: Option<&'a RawValue>,
+    reason: &'a str,
+    cursor: u64,
+    resumed_after: u64,
+}
+
+/// Says whether it was the end.
+fn tell_frame(follower: &mut Follower, frame: &str, last_id: &mut String) -> bool {
+    let field = |name| frame.lines().find_map(|line| line.strip_prefix(name));
+    field("id: ").inspect(|&id| id.clone_into(last_id));
+    let Some(data) = field("data: ") else {
+        return false;
+    };
+    let Some(event) = field("event: ") else {
+        follower.event(data);
+        return false;
+    };
+    let data: Data = serde_json::from_str(data).unwrap();
+    match event {
+        "batch" => follower.batch(data.seq, data.events.unwrap().get()),
+        "position" => follower.position(data.cursor),
+        "gap" => follower.gap(data.reason == "ahead", data.cursor, data.resumed_after),
+        "end" => follower.end(data.reason == "deleted", Some(data.cursor)),
+        _ => panic!("{frame}"),
+    }
+    event == "end"
+}
