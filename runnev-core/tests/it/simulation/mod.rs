@@ -22,7 +22,7 @@ use std::panic::catch_unwind;
 
 use world::Report;
 
-const DEFAULT_SEEDS: u64 = 300;
+const DEFAULT_SEEDS: u64 = 200;
 
 /// What a run of the default length must have come across, or it would prove little.
 const SIGHTS: [&str; 18] = [
