@@ -1,5 +1,6 @@
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,7 @@ use crate::vocabulary::{EventLimits, Name, Pattern, Settings, TimeSource, timer_
 
 pub(crate) struct Config {
     pub(super) sequencer: Box<dyn Sequencer>,
-    pub(super) time: Box<dyn TimeSource>,
+    time: Box<dyn TimeSource>,
     /// The most specific pattern comes first.
     defaults: Vec<(Pattern, Settings)>,
     pub(crate) events: EventLimits,
@@ -27,6 +28,14 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// The host's time source runs inside the committer, whose end would leave every publish waiting.
+    pub(super) fn clock(&self) -> SystemTime {
+        catch_unwind(AssertUnwindSafe(|| self.time.now())).unwrap_or_else(|_| {
+            tracing::error!("the time source panicked, so the system's clock stands in");
+            SystemTime::now()
+        })
+    }
+
     pub(super) fn with_defaults(&self, name: &Name, settings: Settings) -> Settings {
         let defaults = self
             .defaults

@@ -60,7 +60,7 @@ impl Node {
     }
 
     pub(super) fn now(&self) -> Timestamp {
-        self.config.time.now().into()
+        self.config.clock().into()
     }
 
     pub(super) fn is_draining(&self) -> bool {

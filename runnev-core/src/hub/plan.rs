@@ -35,7 +35,7 @@ impl<'a> Planner<'a> {
         before: Option<&'a Snapshot>,
         keyed: HashMap<String, Record>,
     ) -> Self {
-        let clock = config.time.now();
+        let clock = config.clock();
         Self {
             config,
             id,

@@ -1,13 +1,15 @@
 //! Single races, each staged by hand so that it does not depend on a seed.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
-use runnev_core::store::MemoryStore;
-use runnev_core::testing::{Fault, Operation, TestClock};
-use runnev_core::{Clock, ErrorKind, GapReason, Item, Settings, Start};
+use runnev_core::store::{MemoryStore, OutboxRow, StoreErrorKind};
+use runnev_core::testing::{Fault, FaultyStore, Operation, TestClock};
+use runnev_core::{Clock, ErrorKind, GapReason, Hub, Item, Settings, Start};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::store::Link;
+use super::world::World;
 use crate::support::{Rig, SECOND, next, next_seq};
 
 const MILLI: Duration = Duration::from_millis(1);
@@ -134,4 +136,26 @@ async fn a_writer_stops_retrying_once_its_hub_has_shut_down() {
     writer.send(1).await.unwrap();
     rig.hub.shutdown().await;
     assert!(timeout(15 * SECOND, writer.stopped()).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_relay_backs_off_while_the_store_is_full() {
+    fastrand::seed(0);
+    let world = World::new();
+    world.lock().nodes.clear();
+    world.lock().fault_rate = 0;
+    let row = OutboxRow::new(1, "default".into(), "a".into(), "[1]");
+    world.lock().disk.outbox.insert(1, row);
+    let store = FaultyStore::new(Link::new(&world));
+    store.inject(Operation::Commit, Fault::refuse(StoreErrorKind::Full));
+    let _hub = Hub::new(store.clone());
+    sleep(30 * SECOND).await;
+    let reads = store.calls(Operation::Outbox);
+    assert!((10..50).contains(&reads), "{reads} reads");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_source_that_panics_leaves_no_publish_waiting() {
+    let rig = Rig::with(|hub| hub.time_source(|| -> SystemTime { panic!("no time") }));
+    assert_eq!(timeout(SECOND, rig.fill("s", 2)).await.unwrap(), [1, 2]);
 }

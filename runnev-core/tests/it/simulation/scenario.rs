@@ -148,5 +148,9 @@ impl Drop for BreakCycles {
     fn drop(&mut self) {
         let nodes = std::mem::take(&mut self.0.lock().nodes);
         drop(nodes);
+        // An actor may have stumbled over what followed from it.
+        if let Some(broken) = &self.0.lock().broken {
+            eprintln!("first of all, {broken}");
+        }
     }
 }
