@@ -30,6 +30,8 @@ pub(crate) struct Url {
 struct Parameters {
     driver: String,
     mode: Option<String>,
+    /// Prisma's way to ask for `verify-full`, beside any `sslmode`.
+    strict: bool,
     schema: Option<String>,
     tls: Tls,
     pooled: bool,
@@ -106,7 +108,7 @@ impl Parameters {
                 self.mode.get_or_insert_with(|| "require".into());
             }
             ("ssl", "false" | "0") => drop(self.mode.get_or_insert_with(|| "disable".into())),
-            ("sslaccept", "strict") => self.mode = Some("verify-full".into()),
+            ("sslaccept", "strict") => self.strict = true,
             ("sslrootcert" | "ssl-root-cert" | "ssl-ca", _) => self.tls.roots = Some(value.into()),
             ("sslcert" | "ssl-cert", _) => self.tls.certificate = Some(value.into()),
             ("sslkey" | "ssl-key", _) => self.tls.key = Some(value.into()),
@@ -145,6 +147,7 @@ impl Parameters {
         let system = self.tls.roots.take_if(|roots| roots == "system").is_some();
         let own_roots = self.tls.roots.is_some();
         let (mode, check) = match self.mode.as_deref() {
+            _ if self.strict => (SslMode::Require, Check::Name),
             Some("disable") => (SslMode::Disable, Check::Nothing),
             Some("no-verify") => (SslMode::Require, Check::Nothing),
             None | Some("allow" | "prefer" | "require") if system => {

@@ -86,6 +86,7 @@ impl Postgres {
         command.args(["-D", "data", "-h", "127.0.0.1"]);
         command.args(["-p", &self.port.to_string(), "-k"]);
         command.arg(&self.home.path);
+        command.args(["-c", "log_line_prefix=%d "]);
         command.stdout(Stdio::null()).stderr(self.home.log());
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         let server = self.server.insert(Process::spawn(&mut command));
@@ -122,7 +123,7 @@ impl Postgres {
         self.home.write(name, text);
     }
 
-    /// All that the server has logged.
+    /// All that the server has logged. A session's lines begin with the name of its database.
     pub fn log(&self) -> String {
         fs::read_to_string(self.home.path.join("log")).unwrap_or_default()
     }
