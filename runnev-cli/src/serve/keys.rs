@@ -12,7 +12,7 @@ use super::settings::{Secret, Settings};
 pub(super) struct Keyring {
     keys: Keys,
     flag: Option<Key>,
-    /// It counts only while there is no other key.
+    /// It goes for good once there is another key.
     generated: Option<Key>,
     in_file: Vec<Key>,
     token_secret: Option<Secret>,
@@ -82,11 +82,10 @@ impl Keyring {
     }
 
     /// Returns how many keys there are now.
-    fn apply(&self) -> usize {
+    fn apply(&mut self) -> usize {
         let mut keys: Vec<Key> = self.flag.iter().chain(&self.in_file).cloned().collect();
-        if keys.is_empty() {
-            keys.extend(self.generated.clone());
-        }
+        self.generated.take_if(|_| !keys.is_empty());
+        keys.extend(self.generated.clone());
         let count = keys.len();
         let secret = self.token_secret.as_ref().map_or("", Secret::as_ref);
         self.keys.replace(&Keys::new(keys).token_secret(secret));

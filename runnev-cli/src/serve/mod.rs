@@ -5,6 +5,7 @@ mod cors;
 mod http2;
 mod keys;
 mod listener;
+mod openapi;
 mod routes;
 mod settings;
 mod signals;
@@ -73,7 +74,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let generated = keyring.generate_if_empty(key_file.as_deref())?;
 
     let api = settings.api(hub.clone(), keyring.keys());
-    let routes = Routes::new(api, &settings.cors_origins);
+    let routes = Routes::new(api, &settings.cors_origins, openapi::describe(&settings)?);
     let connections = Arc::new(Connections::new(routes, &settings));
     let mut signals = Signals::install()?;
     let greeting = greeting(listener.local_addr()?, generated, key_file);

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::get;
 use futures_util::future::BoxFuture;
-use http::header::{CACHE_CONTROL, ORIGIN};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, ORIGIN};
 use http::{Request, Response, Uri};
 use http_body_util::Either;
-use hyper::body::Incoming;
+use hyper::body::{Bytes, Incoming};
 use runnev_core::http::{Api, Body, Problem};
 use runnev_core::{Error, ErrorKind};
 use tower_http::cors::Cors;
@@ -30,16 +30,16 @@ struct Shared {
 }
 
 impl Routes {
-    pub(super) fn new(api: Api, origins: &[Origin]) -> Self {
+    pub(super) fn new(api: Api, origins: &[Origin], description: String) -> Self {
         Self(Arc::new(Shared {
             api_with_cors: cors::allow(origins, api.clone()),
             api,
-            pages: pages(),
+            pages: pages(description.into()),
         }))
     }
 }
 
-fn pages() -> Router {
+fn pages(description: Bytes) -> Router {
     let not_found = || async {
         let detail = "there is no such route; streams are at `/v1/streams/NAME`";
         let problem = Problem::from(Error::new(ErrorKind::NotFound, detail));
@@ -47,6 +47,10 @@ fn pages() -> Router {
     };
     Router::new()
         .route("/healthz", get(([(CACHE_CONTROL, "no-store")], "ok\n")))
+        .route(
+            "/openapi.json",
+            get(([(CONTENT_TYPE, "application/json")], description)),
+        )
         .fallback(not_found)
 }
 

@@ -20,8 +20,9 @@ impl TryFrom<String> for Secret {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         match text.trim() {
             "" => Err("it is empty; give a long random text, or leave it out"),
-            text if text.contains(char::is_control) => {
-                Err("it has a line break or another control character")
+            // Clients disagree on how to put anything else in a header.
+            text if text.contains(|c| !matches!(c, ' '..='~')) => {
+                Err("it has a line break, or another character that is not printable ASCII")
             }
             text => Ok(Self(text.to_owned())),
         }

@@ -61,16 +61,16 @@ pub(super) struct Settings {
     poll_interval: Option<Time>,
     tombstone_ttl: Option<Time>,
 
-    feeds: Feeds,
+    pub(super) feeds: Feeds,
     resume: Resume,
     max_subscriptions_per_credential: Option<NonZeroUsize>,
     body_timeout: Option<Time>,
     default_page_size: Option<NonZeroUsize>,
-    max_page_size: Option<NonZeroUsize>,
-    max_wait: Option<Time>,
+    pub(super) max_page_size: Option<NonZeroUsize>,
+    pub(super) max_wait: Option<Time>,
     max_filter_conditions: Option<NonZeroUsize>,
     default_token_ttl: Option<Time>,
-    max_token_ttl: Option<Time>,
+    pub(super) max_token_ttl: Option<Time>,
 
     pub(super) memory: stores::Memory,
     pub(super) sqlite: stores::Sqlite,
@@ -109,7 +109,7 @@ impl Settings {
         set!(api, self: default_page_size, max_page_size, max_filter_conditions);
         set!(api, self: default_token_ttl, max_token_ttl);
         for feed in &self.feeds.0 {
-            api = api.feed(feed.clone());
+            api = api.feed(feed.routes.clone());
         }
         api.build()
     }

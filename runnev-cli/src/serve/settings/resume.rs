@@ -79,7 +79,15 @@ impl Resume {
 
 #[derive(Default, Deserialize)]
 #[serde(try_from = "BTreeMap<String, FeedTable>")]
-pub(super) struct Feeds(pub(super) Vec<Feed>);
+pub(crate) struct Feeds(pub(crate) Vec<DeclaredFeed>);
+
+/// A feed, with what the OpenAPI description says of it.
+pub(crate) struct DeclaredFeed {
+    pub(super) routes: Feed,
+    pub(crate) name: String,
+    pub(crate) filters: BTreeMap<String, String>,
+    pub(crate) has_history: bool,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [feeds.NAME] table")]
@@ -105,7 +113,7 @@ impl TryFrom<BTreeMap<String, FeedTable>> for Feeds {
 }
 
 impl FeedTable {
-    fn into_feed(self, name: &str) -> Result<Feed, runnev_core::Error> {
+    fn into_feed(self, name: &str) -> Result<DeclaredFeed, runnev_core::Error> {
         let resume = Resume {
             max_after_age: self.max_after_age,
             max_lifetime: self.max_lifetime,
@@ -117,9 +125,15 @@ impl FeedTable {
         for (parameter, path) in &self.filters {
             feed = feed.filter(parameter, path)?;
         }
-        if self.history == Some(false) {
+        let has_history = self.history.unwrap_or(true);
+        if !has_history {
             feed = feed.without_history();
         }
-        Ok(feed)
+        Ok(DeclaredFeed {
+            routes: feed,
+            name: name.to_owned(),
+            filters: self.filters,
+            has_history,
+        })
     }
 }

@@ -13,6 +13,12 @@ const A_TIME: &str = r#"write a time with its unit, in quotes, such as "500ms", 
 #[derive(Clone, Copy)]
 pub(crate) struct Time(Duration);
 
+impl Time {
+    pub(crate) fn seconds(self) -> u64 {
+        self.0.as_secs()
+    }
+}
+
 fn parse_time(text: &str) -> Option<Duration> {
     let time = humantime::parse_duration(text.trim()).ok()?;
     (!time.is_zero() && time <= LONGEST).then_some(time)

@@ -1,0 +1,11 @@
+//! Tests of the real binary, as a child process on loopback.
+#![cfg(unix)]
+
+mod connections;
+mod crash;
+mod keys;
+mod pages;
+mod settings;
+mod starting;
+mod stores;
+mod support;

@@ -1,0 +1,98 @@
+//! `--store`, and each store's options.
+
+use runnev_testbed::process::free_port;
+use runnev_testbed::server::KEY;
+
+use crate::support::{Frames, call, publish, runnev, subscription};
+
+#[tokio::test]
+async fn a_size_limit_reaches_the_store() {
+    let events = format!("[{:?}]", "x".repeat(100_000));
+    for (store, settings, is_refused) in [
+        (
+            "sqlite:a.db",
+            "[sqlite]\nsynchronous = 'normal'\nmax_file_bytes = '512KiB'",
+            true,
+        ),
+        ("memory", "[memory]\nmax_bytes = '512KiB'", true),
+        (
+            "memory",
+            "[memory]\nmax_bytes = '512KiB'\ndrop_oldest = true",
+            false,
+        ),
+    ] {
+        let server = runnev().store(store).config(settings).start().await;
+        let mut statuses = Vec::new();
+        for _ in 0..8 {
+            statuses.push(call(&server, "POST /v1/streams/a/batches", &events).await.0);
+        }
+        let last = if is_refused { 503 } else { 201 };
+        assert_eq!((statuses[0], statuses[7]), (201, last), "{settings}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_url_never_shows_its_password() {
+    let closed = format!("127.0.0.1:{}", free_port());
+    let mut cases = vec![("mysql://u:hunter2@HOST/db", "must be `memory`")];
+    if cfg!(feature = "postgres") {
+        cases.push(("postgres://u:hunter2@HOST/db", "refused"));
+        cases.push(("postgresql://u:hunter2@HOST/db?sslmode=maybe", "sslmode"));
+    }
+    if cfg!(feature = "redis") {
+        cases.push(("rediss://u:hunter2@HOST", "refused"));
+        cases.push(("redis://u:hunter2@HOST/first", "not valid"));
+    }
+    for (url, cause) in cases {
+        let printed = runnev().store(url.replace("HOST", &closed)).refusal().await;
+        assert!(
+            printed.contains(cause) && !printed.contains("hunter2"),
+            "{url}: {printed}"
+        );
+    }
+}
+
+/// Two servers share the store at `url`, and a third, with no key given, keeps one of its own.
+async fn is_shared(url: &str, settings: &str) {
+    let node = || runnev().store(url).config(settings);
+    let (one, other) = (node().start().await, node().start().await);
+    let mut frames = Frames::open(&other, subscription("/v1/streams/a", KEY)).await;
+    publish(&one, "a", "[7]").await;
+    assert_eq!(frames.next_batch().await.unwrap()["events"][0], 7);
+
+    let keyless = node().without_key().start().await;
+    let kept = keyless.stdout();
+    let kept = kept
+        .split(['(', ')'])
+        .nth(1)
+        .unwrap()
+        .strip_prefix("kept in ");
+    assert!(keyless.folder().join(kept.unwrap()).exists());
+}
+
+#[tokio::test]
+async fn servers_share_an_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    is_shared(&format!("sqlite:{}/a.db", folder.path().display()), "").await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn servers_share_postgres() {
+    let postgres = runnev_testbed::postgres::Postgres::start().await;
+    let unmigrated = runnev()
+        .store(postgres.url())
+        .config("postgres.skip_migrations = true");
+    assert!(unmigrated.refusal().await.contains("cannot open the store"));
+    is_shared(&postgres.url(), "postgres.max_connections = 2").await;
+}
+
+#[cfg(feature = "redis")]
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn servers_share_redis() {
+    let redis = runnev_testbed::redis::Redis::start().await;
+    is_shared(&redis.url(), "redis.key_prefix = 'mine:'").await;
+    assert!(redis.run(&["KEYS", "*"]).await.starts_with("mine:"));
+}
