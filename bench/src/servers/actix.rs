@@ -1,0 +1,23 @@
+//! Runnev under actix-web, with the store and the key that `runnev serve` is given.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use actix_web::{App, HttpServer, web};
+use anyhow::Result;
+use runnev_core::Hub;
+use runnev_core::access::{Grant, Key, Keys};
+use runnev_core::http::Api;
+use runnev_store_sqlite::SqliteStore;
+
+use super::KEY;
+
+pub(crate) fn serve(address: SocketAddr, file: &Path) -> Result<()> {
+    actix_web::rt::System::new().block_on(async {
+        let hub = Hub::new(SqliteStore::open(file).await?);
+        let api = Api::new(hub.clone(), Keys::new([Key::new(KEY, Grant::all())]));
+        let scope = move || web::scope("/v1").service(runnev_actix::router(api.clone()));
+        let server = HttpServer::new(move || App::new().service(scope()));
+        Ok(runnev_actix::serve(server.bind(address)?, &hub).await?)
+    })
+}
