@@ -1,0 +1,182 @@
+//! The same host application in both frameworks: the protocol, routes of its own under the same
+//! prefix, and a login that takes the header `x-user` at its word.
+
+use std::io;
+use std::net::TcpListener;
+
+use runnev_core::access::{Action, Grant};
+use runnev_core::http::{Api, Shutdown, SubscribeBuilder};
+use runnev_core::{Error, Filter, Format, Item, Message, Pattern, Start, Stream};
+use tokio::sync::watch;
+
+use crate::target::{Framework, Mount, Target};
+
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub(crate) api: Api,
+    pub(crate) logged_out: watch::Receiver<bool>,
+}
+
+pub(crate) async fn serve(
+    target: Target,
+    host: Host,
+    listener: TcpListener,
+    shutdown: Shutdown,
+) -> io::Result<()> {
+    match target.framework {
+        Framework::Axum => on_axum::serve(target.mount, host, listener, shutdown).await,
+        Framework::Actix => on_actix::serve(target.mount, host, listener, shutdown).await,
+    }
+}
+
+/// The parameters of `/own/{kind}/{name}`, and of the prefix.
+type Parameters = std::collections::HashMap<String, String>;
+
+impl Host {
+    /// The route's stream. The body of a POST is published to it first.
+    async fn stream(&self, path: &Parameters, body: String) -> Result<Stream, Error> {
+        let stream = self.api.hub().stream(&path["name"])?;
+        if !body.is_empty() {
+            stream.publish([body]).await?;
+        }
+        Ok(stream)
+    }
+
+    fn shape<R, P>(&self, path: &Parameters, to: SubscribeBuilder<R, P>) -> SubscribeBuilder<R, P> {
+        let mut logged_out = self.logged_out.clone();
+        let to = to.start(Start::Oldest);
+        match path["kind"].as_str() {
+            "plain" => to.until(async move { _ = logged_out.wait_for(|out| *out).await }),
+            "existing" => to.must_exist(),
+            "open" => to.allow_options().allow_filters(),
+            "public" => {
+                let public = Filter::new().require("public", "true").unwrap();
+                to.filter(public).allow_filters()
+            }
+            "rendered" => to.format(Format::Events).control().render(render),
+            other => panic!("no route of the kind {other}"),
+        }
+    }
+}
+
+/// An event `[name, text]` becomes that message, and any other is skipped.
+fn render(item: &Item) -> Option<Message> {
+    match item {
+        Item::Event(event) => {
+            let (name, text) = event.parse::<(String, String)>().ok()?;
+            Some(Message::new(text).event(name))
+        }
+        Item::End(_) => Some(Message::new("bye").event("done")),
+        _ => None,
+    }
+}
+
+fn grant_of(user: &[u8]) -> Grant {
+    let inbox = Pattern::exact(format!("inbox:{}", str::from_utf8(user).unwrap()));
+    Grant::new([inbox.unwrap()], [Action::Read, Action::Publish])
+}
+
+mod on_axum {
+    use axum::extract::{Path, Request, State};
+    use axum::routing::get;
+    use axum::{Router, middleware};
+    use runnev_axum::{Problem, Sse, Subscribe};
+    use tower_http::compression::CompressionLayer;
+
+    use super::*;
+
+    async fn own(
+        State(host): State<Host>,
+        Path(path): Path<Parameters>,
+        request: Subscribe,
+        body: String,
+    ) -> Result<Sse, Problem> {
+        let stream = host.stream(&path, body).await?;
+        host.shape(&path, request.to(stream)).await
+    }
+
+    async fn login(mut request: Request) -> Request {
+        if let Some(user) = request.headers().get("x-user") {
+            let grant = grant_of(user.as_bytes());
+            request.extensions_mut().insert(grant);
+        }
+        request
+    }
+
+    pub(super) async fn serve(
+        mount: Mount,
+        host: Host,
+        listener: TcpListener,
+        shutdown: Shutdown,
+    ) -> io::Result<()> {
+        let routes = Router::new()
+            .route("/own/{kind}/{name}", get(own).post(own))
+            .merge(runnev_axum::router(host.api.clone()))
+            .route_layer(middleware::map_request(login))
+            .with_state(host);
+        let app = match mount {
+            Mount::Plain => routes,
+            Mount::Nested => {
+                Router::new().nest("/tenants/{tenant}", Router::new().nest("/v1", routes))
+            }
+            Mount::Compressed => Router::new()
+                .nest("/v1", routes)
+                .layer(CompressionLayer::new()),
+        };
+        listener.set_nonblocking(true)?;
+        runnev_axum::serve(listener.try_into()?, app, shutdown).await
+    }
+}
+
+mod on_actix {
+    use actix_web::dev::Service;
+    use actix_web::middleware::{Compress, Condition};
+    use actix_web::{App, HttpMessage, HttpServer, web};
+    use runnev_actix::{Problem, Sse, Subscribe};
+
+    use super::*;
+
+    async fn own(
+        host: web::Data<Host>,
+        path: web::Path<Parameters>,
+        request: Subscribe,
+        body: String,
+    ) -> Result<Sse, Problem> {
+        let stream = host.stream(&path, body).await?;
+        host.shape(&path, request.to(stream)).await
+    }
+
+    pub(super) async fn serve(
+        mount: Mount,
+        host: Host,
+        listener: TcpListener,
+        shutdown: Shutdown,
+    ) -> io::Result<()> {
+        let server = HttpServer::new(move || {
+            let routes = |config: &mut web::ServiceConfig| {
+                let own = web::resource("/own/{kind}/{name}").get(own).post(own);
+                config
+                    .service(own)
+                    .service(runnev_actix::router(host.api.clone()));
+            };
+            let v1 = || web::scope("/v1").configure(routes);
+            let app = App::new().app_data(web::Data::new(host.clone()));
+            let app = match mount {
+                Mount::Plain => app.configure(routes),
+                Mount::Nested => app.service(web::scope("/tenants/{tenant}").service(v1())),
+                Mount::Compressed => app.service(v1()),
+            };
+            app.wrap(Condition::new(
+                mount == Mount::Compressed,
+                Compress::default(),
+            ))
+            .wrap_fn(|request, next| {
+                if let Some(user) = request.headers().get("x-user") {
+                    request.extensions_mut().insert(grant_of(user.as_bytes()));
+                }
+                next.call(request)
+            })
+        });
+        runnev_actix::serve(server.workers(2).listen(listener)?, shutdown).await
+    }
+}
