@@ -1,0 +1,115 @@
+//! A long job's output, live on a page that can be reloaded, stopped and replayed.
+
+mod job;
+
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{Html, Redirect};
+use axum::routing::{get, post};
+use runnev_axum::{Error, ErrorKind, Hub, Problem, Settings, Sse, Start, Stream, Subscribe};
+use runnev_store_sqlite::SqliteStore;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use job::Job;
+
+const MAX_RUNS_AT_ONCE: usize = 8;
+
+#[derive(Clone)]
+struct App {
+    hub: Hub,
+    job: Job,
+    settings: Settings,
+    slots: Arc<Semaphore>,
+}
+
+impl App {
+    fn run(&self, id: &str) -> Result<Stream, Error> {
+        self.hub.stream(format!("run:{id}"))
+    }
+}
+
+async fn start(State(app): State<App>) -> Result<Redirect, Problem> {
+    let busy = |_| Error::new(ErrorKind::Overloaded, "too many runs at once; stop one");
+    let slot = app.slots.clone().try_acquire_owned().map_err(busy)?;
+    // Whoever knows the id may watch and stop the run, so it cannot be guessed.
+    let id = format!("{:032x}", rand::random::<u128>());
+    let run = app.run(&id)?;
+    run.configure(app.settings).await?;
+    // The job belongs to no request: it goes on whether or not anyone watches.
+    tokio::spawn(async move {
+        if let Err(error) = app.job.run(run.writer()).await {
+            eprintln!("{}: {error}", run.id().name());
+        }
+        drop(slot);
+    });
+    Ok(Redirect::to(&format!("/runs/{id}")))
+}
+
+async fn output(
+    Path(id): Path<String>,
+    State(app): State<App>,
+    request: Subscribe,
+) -> Result<Sse, Problem> {
+    request
+        .to(app.run(&id)?)
+        .start(Start::Oldest)
+        .must_exist()
+        .await
+}
+
+/// The close reaches the writer through the store, so the job may run on another node.
+async fn stop(Path(id): Path<String>, State(app): State<App>) -> Result<StatusCode, Problem> {
+    let run = app.run(&id)?;
+    run.metadata().await?; // A 404 for an unknown run, which a close would create.
+    run.close_with_note("Stopped").await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let keep = seconds("JOB_KEEP_SECONDS", 3600)?;
+    let settings = Settings::new()
+        .with_ttl(keep)
+        // A live writer keeps its stream from idling, so this closes only what a crash left open.
+        .with_close_after_idle(seconds("JOB_IDLE_SECONDS", 10)?)
+        .with_max_bytes(16 << 20);
+    // Ids are never reused, so nothing of an expired run needs to be remembered for good.
+    let store = SqliteStore::open("job-output.db").await?;
+    let hub = Hub::builder(store).tombstone_ttl(keep).build();
+
+    let page = Html(include_str!("page.html"));
+    let script = (
+        [("content-type", "text/javascript")],
+        include_str!("page.js"),
+    );
+    let app = Router::new()
+        .route("/", get(page))
+        .route("/page.js", get(script))
+        .route("/runs", post(start))
+        .route("/runs/{id}", get(page))
+        .route("/runs/{id}/output", get(output))
+        .route("/runs/{id}/stop", post(stop))
+        .with_state(App {
+            hub: hub.clone(),
+            job: Job::from_arguments(),
+            settings,
+            slots: Arc::new(Semaphore::new(MAX_RUNS_AT_ONCE)),
+        });
+
+    let address = env::var("RUNNEV_LISTEN").unwrap_or("127.0.0.1:8080".into());
+    let listener = TcpListener::bind(address).await?;
+    println!("listening on http://{}", listener.local_addr()?);
+    Ok(runnev_axum::serve(listener, app, &hub).await?)
+}
+
+fn seconds(variable: &str, default: u64) -> Result<Duration, String> {
+    let seconds = env::var(variable).map_or(Ok(default), |text| text.trim().parse());
+    let seconds = seconds.map_err(|_| format!("{variable} must be a whole number of seconds"))?;
+    Ok(Duration::from_secs(seconds))
+}

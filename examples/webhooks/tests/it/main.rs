@@ -1,0 +1,138 @@
+//! The example's binary and its Node script, as their users meet them.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use harness::App;
+use runnev_testbed::process::Process;
+use serde_json::{Value, json};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_webhooks");
+const ACME: (&str, &str) = ("authorization", "Bearer acme-key");
+const READ_ONLY: (&str, &str) = ("authorization", "Bearer acme-read-only-key");
+const GLOBEX: (&str, &str) = ("authorization", "Bearer globex-key");
+
+fn send_event(app: &App, project: &str, source: &str) -> Value {
+    let path = format!("/hooks/{project}/{source}");
+    app.post(&path, &[], json!({ "type": "order.paid" })).json()
+}
+
+#[test]
+fn events_are_filtered_and_stay_in_their_project() {
+    let app = App::start(&mut Command::new(BINARY));
+    let past = send_event(&app, "acme", "src_1");
+    let mut live = app
+        .get("/v1/events/stream?sourceId=src_1", &[READ_ONLY])
+        .json_data();
+    let foreign = send_event(&app, "globex", "src_1");
+    send_event(&app, "acme", "src_2");
+    let new = send_event(&app, "acme", "src_1");
+    assert_eq!(live.next().unwrap(), new);
+
+    let history = |key| app.get("/v1/events?sourceId=src_1", &[key]).json()["data"].take();
+    assert_eq!(history(READ_ONLY), json!([new, past]));
+    assert_eq!(history(GLOBEX), json!([foreign]));
+    assert_eq!(app.get("/v1/events", &[]).status(), 401);
+    assert_eq!(
+        app.get("/v1/events", &[GLOBEX, ("x-project-id", "acme")])
+            .status(),
+        403
+    );
+    assert_eq!(
+        app.post("/v1/streams/events/batches", &[ACME], json!([1]))
+            .status(),
+        403
+    );
+    assert_eq!(
+        app.post("/hooks/nobody/src_1", &[], json!({})).status(),
+        404
+    );
+}
+
+#[test]
+fn a_delivery_appears_at_each_change_and_a_retry_when_it_starts() {
+    let app = App::start(&mut Command::new(BINARY));
+    let all = app.get("/v1/deliveries/stream", &[ACME]).json_data();
+    let mut failures = app
+        .get("/v1/deliveries/stream?status=failed", &[ACME])
+        .json_data();
+    send_event(&app, "acme", "src_1");
+    let id = failures.next().unwrap()["id"].take();
+
+    // The retry has to wait behind this event's deliveries.
+    let later = send_event(&app, "acme", "src_1");
+    let path = format!("/v1/deliveries/{}/retry", id.as_str().unwrap());
+    let answers = [READ_ONLY, GLOBEX, ACME, ACME].map(|key| app.send("POST", &path, &[key], ""));
+    assert_eq!(answers.map(|answer| answer.status()), [403, 404, 202, 404]);
+
+    let rows = Vec::from_iter(all.take(14));
+    let states = rows.iter().filter(|row| row["id"] == id);
+    assert_eq!(
+        Value::from_iter(states.map(|row| json!([row["status"], row["attempts"]]))),
+        json!([
+            ["pending", 0],
+            ["sending", 1],
+            ["failed", 1],
+            ["sending", 2],
+            ["succeeded", 2]
+        ])
+    );
+    assert!(rows[6..12].iter().all(|row| row["eventId"] == later["id"]));
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn the_script_follows_a_busy_feed_across_closes() {
+    let app = App::start(Command::new(BINARY).env("FEED_LIFETIME_MS", "200"));
+    let mut script = Process::spawn(
+        Command::new("sh")
+            .args(["-c", r#"exec node follow.mjs "$0" 2>&1"#])
+            .arg(app.url("/v1/deliveries/stream"))
+            .env("API_KEY", "acme-read-only-key")
+            .stdout(Stdio::piped()),
+    );
+    let (sender, lines) = mpsc::channel();
+    let output = BufReader::new(script.child().stdout.take().unwrap());
+    thread::spawn(move || {
+        output
+            .lines()
+            .try_for_each(|line| sender.send(line.unwrap()))
+    });
+    let next_line = || lines.recv_timeout(Duration::from_secs(60)).unwrap();
+    assert_eq!(next_line(), "connected");
+
+    // Each event makes six rows, the first two in one batch. The feed stays busy for six closes.
+    let (mut events, mut closes, mut printed) = (0, 0, Vec::new());
+    while closes < 6 || printed.len() < events * 6 {
+        if closes < 6 && events * 6 < printed.len() + 60 {
+            send_event(&app, "acme", "src_1");
+            events += 1;
+            continue;
+        }
+        match next_line() {
+            line if line == "connected" => closes += 1,
+            line => printed.push(line),
+        }
+    }
+
+    let (mut batches, mut page) = (Vec::new(), json!({ "cursor": 0, "more": true }));
+    while page["more"] == true {
+        let path = format!("/v1/streams/deliveries/batches?cursor={}", page["cursor"]);
+        page = app.get(&path, &[ACME]).json();
+        batches.append(page["batches"].as_array_mut().unwrap());
+    }
+    let stored = batches
+        .iter()
+        .flat_map(|batch| batch["events"].as_array().unwrap());
+    let mut known = HashSet::new();
+    assert_eq!(stored.clone().count(), printed.len());
+    for (row, line) in stored.zip(&printed) {
+        let (news, json) = line.split_once(' ').unwrap();
+        assert_eq!(&serde_json::from_str::<Value>(json).unwrap(), row);
+        assert_eq!(news == "new", known.insert(row["id"].to_string()));
+    }
+}
