@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod client;
+mod console;
 mod serve;
 
 use std::io::{self, Write};
@@ -16,12 +18,15 @@ use tokio::runtime::Builder;
 enum Command {
     /// Run the server
     Serve(serve::Args),
+    #[command(flatten)]
+    Client(client::Command),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(args) => serve::run(args).await,
+            Self::Client(command) => command.run().await,
         }
     }
 }

@@ -1,9 +1,44 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
-import { minify } from "../scripts/minify.js";
+import { CONSOLE_COPY, minify, notice } from "../scripts/minify.js";
+import { KEY, startServer } from "./support/server.js";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
 
 test("the client and its parser are under 6 kB, minified and gzipped", async () => {
   const { length } = gzipSync(await minify());
   assert.ok(length < 6000, `${length} bytes`);
+});
+
+test("the console's copy of the client is current", async () => {
+  const current = (await readFile(CONSOLE_COPY, "utf8")) === (await notice()) + (await minify());
+  assert.ok(current, "run `npm run bundle`");
+});
+
+test("the README's example compiles and runs from `npm pack` in an empty project", async (t) => {
+  const { url, stop } = await startServer();
+  const project = await mkdtemp(join(tmpdir(), "runnev-pack-"));
+  t.after(() => Promise.all([stop(), rm(project, { recursive: true })]));
+  const env = { ...process.env, RUNNEV_API_KEY: KEY, NO_COLOR: "1" };
+  const run = (program: string, ...args: string[]) =>
+    execFileSync(program, args, { cwd: project, env, encoding: "utf8" }).trim();
+
+  await writeFile(join(project, "package.json"), '{"type":"module"}');
+  const tarball = run("npm", "pack", "--silent", root);
+  run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", `./${tarball}`);
+
+  const example = /```ts\n(.*?)```/s.exec(await readFile(join(root, "README.md"), "utf8"))?.[1];
+  const local = example?.replace("http://127.0.0.1:8080/v1", url);
+  assert.ok(local?.includes(url));
+  const nodeTypes = "declare const process: { env: Record<string, string | undefined> };\n";
+  await writeFile(join(project, "main.ts"), nodeTypes + local);
+  const tsc = join(root, "node_modules/.bin/tsc");
+  run(tsc, "--strict", "--module", "nodenext", "--target", "es2022", "main.ts");
+  assert.equal(run(process.execPath, "main.js"), "1 [ { type: 'order.paid', id: 'o_1' } ]");
 });

@@ -121,6 +121,19 @@ test("a publish keeps its key, and the next gets another", async () => {
   assert.notEqual(first, next);
 });
 
+test("an answer that ends early without an error is retried", async () => {
+  const typed = (type: string) => ({ headers: { "content-type": type } });
+  const { runnev } = scripted([
+    new Response(null, typed("applic")),
+    new Response(null, { status: 409 }),
+    new Response("", typed("application/json")),
+    new Response('{"seq":', typed("application/json")),
+    new Response('{"code":', { status: 409, ...typed("application/problem+json") }),
+    Response.json({ seq: 1 }),
+  ]);
+  assert.equal((await runnev.publish("s", [1])).seq, 1);
+});
+
 test("a publish gives up after its time", async () => {
   const { runnev } = scripted([], { idleTimeout: 5, retryFor: 20 });
   await assert.rejects(runnev.publish("s", [1]), { code: "network" });

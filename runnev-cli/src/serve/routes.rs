@@ -51,6 +51,7 @@ fn pages(description: Bytes) -> Router {
             "/openapi.json",
             get(([(CONTENT_TYPE, "application/json")], description)),
         )
+        .merge(crate::console::router())
         .fallback(not_found)
 }
 

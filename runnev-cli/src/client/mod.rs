@@ -1,0 +1,36 @@
+//! The commands that talk to a running server.
+
+mod connection;
+mod output;
+mod publish;
+mod streams;
+mod tail;
+mod token;
+mod values;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print a stream's events as they come, one a line
+    Tail(tail::Tail),
+    /// Publish each JSON value of a file or of standard input as an event
+    Publish(publish::Publish),
+    /// List streams
+    Streams(streams::Streams),
+    /// Make a token for a browser
+    Token(token::Token),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let result = match self {
+            Self::Tail(command) => command.run().await,
+            Self::Publish(command) => command.run().await,
+            Self::Streams(command) => command.run().await,
+            Self::Token(command) => command.run().await,
+        };
+        match result {
+            Err(error) if output::is_closed_pipe(&error) => Ok(()),
+            result => result.map_err(|error| anyhow::anyhow!(output::describe(error.as_ref()))),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+use std::time::Duration;
+
+use super::connection::{BRIEFLY, Connection};
+use super::output::{Output, notice};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Token {
+    /// The streams that it is for: names, or prefixes that end in `*`
+    #[arg(required = true)]
+    streams: Vec<String>,
+    /// What it may do
+    #[arg(long, value_delimiter = ',', default_value = "read")]
+    #[arg(value_parser = ["read", "publish", "close", "manage"])]
+    actions: Vec<String>,
+    /// How long it is valid, up to 7d
+    #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
+    ttl: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Token {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let client = self.connection.client().retry_for(BRIEFLY).build()?;
+        let token = client
+            .token(self.streams)
+            .actions(self.actions)
+            .ttl(self.ttl)
+            .await?;
+        let mut output = Output::new();
+        output.line(token.as_str()).await?;
+        output.flush().await?;
+        notice(format_args!("it expires at {}", token.expires_at()));
+        Ok(())
+    }
+}

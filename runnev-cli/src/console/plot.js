@@ -1,0 +1,36 @@
+// Events a second over the last minute, counted as they arrive.
+
+import { byId, typed } from "./dom.js";
+
+const SECONDS = 60;
+const AVERAGED_SECONDS = 5;
+const now = () => Math.floor(performance.now() / 1000);
+
+export class Plot {
+  /** @type {Map<number, number>} Events by second. */
+  #counts = new Map();
+
+  /** @param {number} events */
+  count(events) {
+    const second = now();
+    this.#counts.set(second, (this.#counts.get(second) ?? 0) + events);
+  }
+
+  draw() {
+    const first = now() - SECONDS + 1;
+    for (const second of this.#counts.keys()) if (second < first) this.#counts.delete(second);
+    const counts = Array.from({ length: SECONDS }, (_, n) => this.#counts.get(first + n) ?? 0);
+    const peak = Math.max(...counts);
+    const bars = counts.map((count, n) => {
+      return count ? `M${n * 10 + 3} 100v-${Math.max((100 * count) / peak, 2)}h7V100z` : "";
+    });
+    typed("bars", SVGPathElement).setAttribute("d", bars.join(""));
+
+    // The present second is still filling up.
+    const recent = counts.slice(-AVERAGED_SECONDS - 1, -1).reduce((sum, count) => sum + count);
+    const rate = recent / AVERAGED_SECONDS;
+    const maximumFractionDigits = rate < 10 ? 1 : 0;
+    byId("rate").textContent = rate.toLocaleString(undefined, { maximumFractionDigits });
+    byId("peak").textContent = `peak ${peak.toLocaleString()}`;
+  }
+}
