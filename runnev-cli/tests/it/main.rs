@@ -3,7 +3,9 @@
 
 mod connections;
 mod crash;
+mod faults;
 mod keys;
+mod limits;
 mod pages;
 mod settings;
 mod starting;

@@ -1,6 +1,7 @@
 //! The tests of the public API.
 
 mod access;
+mod broken_stores;
 mod feeds;
 mod formats;
 mod kit_bites;

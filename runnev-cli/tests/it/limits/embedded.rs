@@ -1,0 +1,78 @@
+//! A server inside the test, for what cannot be counted from outside.
+
+use std::future::pending;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::process::Command;
+
+use axum::Router;
+use runnev_axum::{Api, Hub, Shutdown};
+use runnev_core::access::AllowAll;
+use runnev_core::testing::FaultyStore;
+use runnev_store_sqlite::SqliteStore;
+use tokio::net::TcpSocket;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::faults::caps::{MEMORY_CAP, in_time};
+
+pub(super) struct Embedded {
+    pub(super) address: String,
+    pub(super) hub: Hub,
+    pub(super) store: FaultyStore<SqliteStore>,
+    /// Its own, so that it does not take turns with its clients.
+    runtime: Option<Runtime>,
+}
+
+impl Embedded {
+    pub(super) async fn start(folder: &Path) -> Self {
+        let store = FaultyStore::new(SqliteStore::open(folder.join("runnev.db")).await.unwrap());
+        let runtime = runtime();
+        let _entered = runtime.enter();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let listener = socket.listen(8192).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let hub = Hub::new(store.clone());
+        let routes = runnev_axum::router(Api::new(hub.clone(), AllowAll));
+        let (app, never) = (Router::new().nest("/v1", routes), pending());
+        runtime.spawn(runnev_axum::serve(listener, app, Shutdown::on(&hub, never)));
+        Self {
+            address,
+            hub,
+            store,
+            runtime: Some(runtime),
+        }
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
+
+fn runtime() -> Runtime {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(2).enable_all().build().unwrap()
+}
+
+/// Runs the calling test again in a process of its own, where the caps bind it alone.
+pub(super) fn alone(test: impl Future<Output = ()>) {
+    const IS_ALONE: &str = "RUNNEV_TEST_IS_ALONE";
+    if std::env::var_os(IS_ALONE).is_some() {
+        return runtime().block_on(in_time(test));
+    }
+    let script = format!(r#"ulimit {MEMORY_CAP} && exec "$0" "$@""#);
+    let output = Command::new("sh")
+        .args(["-c", &script])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--include-ignored", "--nocapture", "--exact"])
+        .arg(std::thread::current().name().unwrap())
+        .env(IS_ALONE, "1")
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    // Marked, so that nobody takes its summary for this run's.
+    printed.lines().for_each(|line| println!("| {line}"));
+    assert!(output.status.success() && printed.contains(" 1 passed"));
+}
