@@ -1,20 +1,33 @@
 //! Where the API keys come from: the flag, the settings file, or else a generated one.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use runnev_core::access::{Grant, Key, Keys};
+use runnev_core::access::Keys;
 use tempfile::NamedTempFile;
+use tokio::sync::watch;
 
-use super::settings::{Secret, Settings};
+use super::settings::{KeyEntry, KeyHash, Secret, Settings, hash};
+
+/// The keys that may read the metrics. It follows every change.
+#[derive(Clone)]
+pub(super) struct Scrapers(watch::Receiver<HashSet<KeyHash>>);
+
+impl Scrapers {
+    pub(super) fn include(&self, key: &str) -> bool {
+        self.0.borrow().contains(&hash(key))
+    }
+}
 
 pub(super) struct Keyring {
     keys: Keys,
-    flag: Option<Key>,
+    scrapers: watch::Sender<HashSet<KeyHash>>,
+    flag: Option<KeyEntry>,
     /// It goes for good once there is another key.
-    generated: Option<Key>,
-    in_file: Vec<Key>,
+    generated: Option<KeyEntry>,
+    in_file: Vec<KeyEntry>,
     token_secret: Option<Secret>,
 }
 
@@ -24,7 +37,8 @@ impl Keyring {
         let flag = flag.map_err(|cause| anyhow!("--api-key or RUNNEV_API_KEY: {cause}"))?;
         let mut this = Self {
             keys: Keys::default(),
-            flag: flag.map(|key| Key::new(key, Grant::all())),
+            scrapers: watch::Sender::default(),
+            flag: flag.map(|key| KeyEntry::unlimited(key.as_ref())),
             generated: None,
             in_file: Vec::new(),
             token_secret: None,
@@ -36,6 +50,10 @@ impl Keyring {
     /// A handle that follows every change.
     pub(super) fn keys(&self) -> Keys {
         self.keys.clone()
+    }
+
+    pub(super) fn scrapers(&self) -> Scrapers {
+        Scrapers(self.scrapers.subscribe())
     }
 
     /// With no key anywhere, adds the one in `file`, which is made if it is missing, and returns it.
@@ -52,7 +70,7 @@ impl Keyring {
                 format!("cannot keep a key in {file:?} (or give one with --api-key)")
             })?,
         };
-        self.generated = Some(Key::new(&key, Grant::all()));
+        self.generated = Some(KeyEntry::unlimited(&key));
         self.apply();
         Ok(Some(key))
     }
@@ -72,24 +90,23 @@ impl Keyring {
     }
 
     fn take_from(&mut self, settings: &Settings) -> usize {
-        self.in_file = settings
-            .keys
-            .iter()
-            .map(|entry| entry.key.clone())
-            .collect();
+        self.in_file.clone_from(&settings.keys);
         self.token_secret.clone_from(&settings.token_secret);
         self.apply()
     }
 
     /// Returns how many keys there are now.
     fn apply(&mut self) -> usize {
-        let mut keys: Vec<Key> = self.flag.iter().chain(&self.in_file).cloned().collect();
-        self.generated.take_if(|_| !keys.is_empty());
-        keys.extend(self.generated.clone());
-        let count = keys.len();
+        let mut entries: Vec<&KeyEntry> = self.flag.iter().chain(&self.in_file).collect();
+        self.generated.take_if(|_| !entries.is_empty());
+        entries.extend(&self.generated);
+        let keys = Keys::new(entries.iter().map(|entry| entry.key.clone()));
         let secret = self.token_secret.as_ref().map_or("", Secret::as_ref);
-        self.keys.replace(&Keys::new(keys).token_secret(secret));
-        count
+        self.keys.replace(&keys.token_secret(secret));
+        let scrapers = entries.iter().filter(|entry| entry.reads_metrics);
+        self.scrapers
+            .send_replace(scrapers.map(|entry| entry.hash).collect());
+        entries.len()
     }
 }
 

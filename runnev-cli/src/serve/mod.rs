@@ -5,6 +5,7 @@ mod cors;
 mod http2;
 mod keys;
 mod listener;
+mod metrics;
 mod openapi;
 mod routes;
 mod settings;
@@ -69,12 +70,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // In this order, a start that fails leaves neither a new database nor a new key behind.
     let address = args.listen.as_deref().or(settings.listen.as_deref());
     let listener = listener::bind(address.unwrap_or("127.0.0.1:8080")).await?;
+    let recorded = metrics::record()?;
     let hub = settings.hub(location.open(&settings).await?);
     let key_file = location.key_file();
     let generated = keyring.generate_if_empty(key_file.as_deref())?;
 
     let api = settings.api(hub.clone(), keyring.keys());
-    let routes = Routes::new(api, &settings.cors_origins, openapi::describe(&settings)?);
+    let metrics = metrics::page(recorded, keyring.scrapers());
+    let pages = routes::pages(openapi::describe(&settings)?, metrics);
+    let routes = Routes::new(api, &settings.cors_origins, pages);
     let connections = Arc::new(Connections::new(routes, &settings));
     let mut signals = Signals::install()?;
     let greeting = greeting(listener.local_addr()?, generated, key_file);

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use futures_util::future::BoxFuture;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ORIGIN};
 use http::{Request, Response, Uri};
@@ -30,16 +30,17 @@ struct Shared {
 }
 
 impl Routes {
-    pub(super) fn new(api: Api, origins: &[Origin], description: String) -> Self {
+    pub(super) fn new(api: Api, origins: &[Origin], pages: Router) -> Self {
         Self(Arc::new(Shared {
             api_with_cors: cors::allow(origins, api.clone()),
             api,
-            pages: pages(description.into()),
+            pages,
         }))
     }
 }
 
-fn pages(description: Bytes) -> Router {
+pub(super) fn pages(description: String, metrics: MethodRouter) -> Router {
+    let description = Bytes::from(description);
     let not_found = || async {
         let detail = "there is no such route; streams are at `/v1/streams/NAME`";
         let problem = Problem::from(Error::new(ErrorKind::NotFound, detail));
@@ -51,6 +52,7 @@ fn pages(description: Bytes) -> Router {
             "/openapi.json",
             get(([(CONTENT_TYPE, "application/json")], description)),
         )
+        .route("/metrics", metrics)
         .merge(crate::console::router())
         .fallback(not_found)
 }

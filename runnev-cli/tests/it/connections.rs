@@ -1,10 +1,10 @@
-//! HTTP/2, slow and stalled clients, running out of descriptors, and stopping.
+//! HTTP/2, slow and stalled clients, the limit on open files, and stopping.
 
 use std::time::Duration;
 
 use http::Version;
 use runnev_testbed::server::{KEY, Server};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
@@ -18,7 +18,7 @@ fn post_head(length: usize) -> String {
 }
 
 /// What arrives until the server closes or resets the connection.
-async fn until_closed(socket: &mut TcpStream) -> String {
+async fn until_closed(socket: &mut (impl AsyncRead + Unpin)) -> String {
     let mut bytes = Vec::new();
     let _ = soon(socket.read_to_end(&mut bytes)).await;
     String::from_utf8_lossy(&bytes).into_owned()
@@ -36,6 +36,17 @@ async fn stalled_subscriber(server: &Server) -> TcpStream {
         publish(server, "large", &events).await;
     }
     socket
+}
+
+/// Sends a byte every few milliseconds, and returns what arrives until the server closes.
+async fn trickle(mut socket: TcpStream) -> String {
+    let (mut reading, mut writing) = socket.split();
+    let drip = async {
+        while writing.write_all(b" ").await.is_ok() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    soon(async { tokio::join!(until_closed(&mut reading), drip).0 }).await
 }
 
 async fn debug_server(settings: &str) -> Server {
@@ -61,25 +72,23 @@ async fn http2_works_without_tls_and_timeouts_spare_a_quiet_subscriber() {
 }
 
 #[tokio::test]
-async fn a_head_that_never_ends_is_timed_out() {
+async fn a_head_that_stops_or_trickles_is_timed_out() {
     let server = serve("head_timeout = '200ms'").await;
     for opening in ["", "G", "PRI * HT", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"] {
         until_closed(&mut raw(&server, opening).await).await;
     }
-    let mut socket = raw(&server, "GET /healthz HTTP/1.1\r\nx: ").await;
-    soon(async {
-        while socket.write_all(b"x").await.is_ok() {
-            sleep(Duration::from_millis(20)).await;
-        }
-    })
-    .await;
+    let socket = raw(&server, "GET /healthz HTTP/1.1\r\nx: x").await;
+    assert_eq!(trickle(socket).await, "");
 }
 
 #[tokio::test]
-async fn a_body_that_never_ends_is_timed_out_and_stores_nothing() {
+async fn a_body_that_stops_or_trickles_is_timed_out_and_stores_nothing() {
     let server = serve("body_timeout = '500ms'").await;
-    let answer = until_closed(&mut raw(&server, &(post_head(100) + "[1]")).await).await;
-    assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+    let opening = post_head(100_000) + "[1]";
+    let stopped = until_closed(&mut raw(&server, &opening).await).await;
+    for answer in [stopped, trickle(raw(&server, &opening).await).await] {
+        assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+    }
     assert_eq!(publish(&server, "a", "[1]").await, 1);
 }
 
@@ -134,20 +143,6 @@ async fn the_soft_limit_on_open_files_is_raised() {
         subscribers.push(Frames::open(&server, subscription("/v1/streams/a", KEY)).await);
     }
     assert_eq!(server.log(), "");
-}
-
-#[tokio::test]
-async fn running_out_of_descriptors_passes() {
-    let server = runnev().ulimit("-n 48").start().await;
-    let mut subscriber = Frames::open(&server, subscription("/v1/streams/a", KEY)).await;
-    let mut crowd = Vec::new();
-    for _ in 0..64 {
-        crowd.push(raw(&server, "").await);
-    }
-    server.await_log("cannot accept", 1).await;
-    drop(crowd);
-    publish(&server, "a", "[1]").await;
-    assert_eq!(subscriber.next_batch().await.unwrap()["seq"], 1);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use runnev_testbed::server::{KEY, Server};
 use sha2::{Digest, Sha256};
 
-use crate::support::{Frames, call, call_as, publish, runnev, serve, subscription};
+use crate::support::{Frames, call_as, make_token, publish, reload, runnev, serve, subscription};
 
 fn printed_key(server: &Server) -> String {
     let printed = server.stdout();
@@ -19,11 +19,6 @@ async fn may_list(server: &Server, key: &str) -> bool {
     call_as(server, key, "GET /v1/streams", "").await.0 == 200
 }
 
-fn reload(server: &mut Server, settings: &str) {
-    fs::write(server.folder().join("runnev.toml"), settings).unwrap();
-    server.process().signal("HUP");
-}
-
 #[tokio::test]
 async fn a_generated_key_is_kept_for_its_owner_beside_the_database() {
     let mut server = runnev().without_key().start().await;
@@ -33,6 +28,7 @@ async fn a_generated_key_is_kept_for_its_owner_beside_the_database() {
     server.restart().await;
     assert_eq!(printed_key(&server), key);
     assert!(may_list(&server, &key).await);
+    assert_eq!(call_as(&server, &key, "GET /metrics", "").await.0, 200);
     assert!(!server.log().contains(&key));
 }
 
@@ -134,8 +130,7 @@ async fn a_key_in_the_file_takes_over_from_the_generated_one() {
 #[tokio::test]
 async fn a_token_lives_as_long_as_the_token_secret() {
     let mut server = serve("token_secret = 'one'").await;
-    let (_, made) = call(&server, "POST /v1/tokens", r#"{"streams":["*"]}"#).await;
-    let token = made["token"].as_str().unwrap();
+    let token = &make_token(&server).await;
     server.restart().await;
     assert!(may_list(&server, token).await);
     reload(&mut server, "token_secret = 'two'");

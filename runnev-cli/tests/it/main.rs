@@ -2,10 +2,10 @@
 #![cfg(unix)]
 
 mod connections;
-mod crash;
 mod faults;
 mod keys;
 mod limits;
+mod operations;
 mod pages;
 mod settings;
 mod starting;

@@ -2,9 +2,7 @@
 
 use std::process::Command;
 
-use runnev_testbed::server::KEY;
-
-use crate::support::{BINARY, call, call_as, publish, runnev, serve};
+use crate::support::{BINARY, call, call_as, runnev, serve};
 
 #[tokio::test]
 async fn a_flag_beats_its_variable_which_beats_the_file() {
@@ -55,33 +53,4 @@ async fn a_start_that_fails_names_the_cause() {
         let printed = runnev().env(variable, value).refusal().await;
         assert!(printed.contains(cause), "{value}: {printed}");
     }
-}
-
-#[tokio::test]
-async fn no_key_or_token_is_printed_at_any_level() {
-    let server = runnev().store("memory").args(["--log-level", "trace"]);
-    let mut server = server.start().await;
-    publish(&server, "a", "[1]").await;
-    let (_, made) = call(&server, "POST /v1/tokens", r#"{"streams":["a"]}"#).await;
-    let token = made["token"].as_str().unwrap();
-    for (credential, status) in [(token, 200), (KEY, 401)] {
-        let line = format!("GET /v1/streams/a?token={credential}");
-        assert_eq!(call_as(&server, "", &line, "").await.0, status);
-    }
-    assert!(server.stop().await.success());
-
-    assert_eq!(
-        server.stdout(),
-        format!("listening on {}\n", server.url(""))
-    );
-    let log = server.log();
-    assert!(log.contains(r#"GET "/v1/streams/a" status=401"#), "{log}");
-    assert!(!log.contains(KEY) && !log.contains(token), "{log}");
-}
-
-#[tokio::test]
-async fn requests_are_not_logged_by_default() {
-    let server = serve("").await;
-    publish(&server, "a", "[1]").await;
-    assert_eq!(server.log(), "");
 }

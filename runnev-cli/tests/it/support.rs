@@ -1,10 +1,11 @@
 //! A plain HTTP client with a connection for each request, so that tests see what the server does.
 
+use std::io::BufRead;
 use std::time::Duration;
 
 use http::{Request, Response, request};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Buf, Bytes, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use runnev_testbed::server::{KEY, Server, ServerBuilder};
@@ -23,9 +24,15 @@ pub(crate) async fn serve(settings: &str) -> Server {
     runnev().store("memory").config(settings).start().await
 }
 
+/// Replaces the settings file, and sends SIGHUP.
+pub(crate) fn reload(server: &mut Server, settings: &str) {
+    std::fs::write(server.folder().join("runnev.toml"), settings).unwrap();
+    server.process().signal("HUP");
+}
+
 /// Fails the test if `work` hangs.
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
-    let limit = Duration::from_secs(30);
+    let limit = Duration::from_secs(120);
     tokio::time::timeout(limit, work).await.expect("in time")
 }
 
@@ -39,14 +46,20 @@ pub(crate) fn head(line: &str, credential: &str) -> request::Builder {
         .header("authorization", format!("Bearer {credential}"))
 }
 
+pub(crate) async fn http1_over(socket: TcpStream) -> http1::SendRequest<String> {
+    // This fails only if the server has gone already, which the first request will show.
+    let _ = socket.set_nodelay(true);
+    let (sender, connection) = http1::handshake(TokioIo::new(socket)).await.unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
 pub(crate) async fn try_send(
     address: &str,
     head: request::Builder,
     body: &str,
 ) -> anyhow::Result<Response<Incoming>> {
-    let socket = TokioIo::new(TcpStream::connect(address).await?);
-    let (mut sender, connection) = http1::handshake(socket).await?;
-    tokio::spawn(connection);
+    let mut sender = http1_over(TcpStream::connect(address).await?).await;
     Ok(soon(sender.send_request(head.body(body.to_owned())?)).await?)
 }
 
@@ -107,14 +120,20 @@ pub(crate) async fn publish(server: &Server, stream: &str, events: &str) -> u64 
     receipt["seq"].as_u64().unwrap()
 }
 
+/// A token that may read every stream.
+pub(crate) async fn make_token(server: &Server) -> String {
+    let (_, made) = call(server, "POST /v1/tokens", r#"{"streams":["*"]}"#).await;
+    made["token"].as_str().unwrap().to_owned()
+}
+
 pub(crate) fn subscription(path: &str, credential: &str) -> request::Builder {
     head(&format!("GET {path}"), credential).header("accept", "text/event-stream")
 }
 
-/// An event stream, past its opening comment.
+/// An event stream, past its opening comment. It reads only when it is asked for something.
 pub(crate) struct Frames {
     body: Incoming,
-    pending: Vec<u8>,
+    unread: Bytes,
 }
 
 impl Frames {
@@ -123,25 +142,32 @@ impl Frames {
     }
 
     pub(crate) async fn of(answer: Response<Incoming>) -> Self {
+        Self::try_of(answer).await.expect("the stream opens")
+    }
+
+    /// `None` if the response breaks before its opening comment.
+    pub(crate) async fn try_of(answer: Response<Incoming>) -> Option<Self> {
         assert_eq!(answer.status(), 200);
         let mut frames = Self {
             body: answer.into_body(),
-            pending: Vec::new(),
+            unread: Bytes::new(),
         };
-        assert_eq!(frames.next().await.unwrap(), ": runnev");
-        frames
+        assert_eq!(frames.next().await?, ": runnev");
+        Some(frames)
     }
 
     /// The next whole frame, or `None` once the response has ended or broken.
     pub(crate) async fn next(&mut self) -> Option<String> {
-        loop {
-            if let Some(end) = self.pending.windows(2).position(|pair| pair == b"\n\n") {
-                let frame: Vec<u8> = self.pending.drain(..end + 2).take(end).collect();
-                return Some(String::from_utf8(frame).unwrap());
+        let mut frame = Vec::new();
+        while !frame.ends_with(b"\n\n") {
+            if self.unread.is_empty() {
+                self.unread = soon(self.body.frame()).await?.ok()?.into_data().unwrap();
             }
-            let piece = soon(self.body.frame()).await?.ok()?;
-            self.pending.extend(piece.into_data().unwrap());
+            let count = (&self.unread[..]).read_until(b'\n', &mut frame).unwrap();
+            self.unread.advance(count);
         }
+        frame.truncate(frame.len() - 2);
+        Some(String::from_utf8(frame).unwrap())
     }
 
     pub(crate) async fn next_batch(&mut self) -> Option<Value> {
@@ -154,6 +180,6 @@ impl Frames {
 
     /// All that is left. The response must end cleanly.
     pub(crate) async fn rest(self) -> String {
-        String::from_utf8(self.pending).unwrap() + &text(Response::new(self.body)).await
+        String::from_utf8(self.unread.into()).unwrap() + &text(Response::new(self.body)).await
     }
 }

@@ -35,11 +35,29 @@ impl AsRef<str> for Secret {
     }
 }
 
-#[derive(Deserialize)]
+pub(crate) type KeyHash = [u8; 32];
+
+pub(crate) fn hash(key: &str) -> KeyHash {
+    Sha256::digest(key).into()
+}
+
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "Table")]
 pub(crate) struct KeyEntry {
     pub(crate) key: Key,
-    hash: [u8; 32],
+    pub(crate) hash: KeyHash,
+    pub(crate) reads_metrics: bool,
+}
+
+impl KeyEntry {
+    /// The server's own key, which may do everything.
+    pub(crate) fn unlimited(key: &str) -> Self {
+        Self {
+            key: Key::new(key, Grant::all()),
+            hash: hash(key),
+            reads_metrics: true,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -50,6 +68,8 @@ struct Table {
     projects: Option<Vec<Pattern>>,
     streams: Option<Vec<Pattern>>,
     actions: Option<Vec<Action>>,
+    #[serde(default)]
+    metrics: bool,
 }
 
 impl TryFrom<Table> for KeyEntry {
@@ -63,19 +83,20 @@ impl TryFrom<Table> for KeyEntry {
         if let Some(projects) = table.projects {
             grant = grant.projects(projects);
         }
-        match (table.key, table.key_sha256) {
-            (Some(key), None) => Ok(Self {
-                hash: Sha256::digest(&key.0).into(),
-                key: Key::new(key, grant),
-            }),
+        let (key, hash) = match (table.key, table.key_sha256) {
+            (Some(key), None) => (Key::new(&key, grant), hash(&key.0)),
             (None, Some(hash)) => {
                 let hash = FromHex::from_hex(hash.trim())
                     .map_err(|_| "`key_sha256` must be 64 hexadecimal digits")?;
-                let key = Key::from_sha256(hash, grant);
-                Ok(Self { key, hash })
+                (Key::from_sha256(hash, grant), hash)
             }
-            _ => Err("give either `key` or `key_sha256`"),
-        }
+            _ => return Err("give either `key` or `key_sha256`"),
+        };
+        Ok(Self {
+            key,
+            hash,
+            reads_metrics: table.metrics,
+        })
     }
 }
 

@@ -15,8 +15,7 @@ use runnev_core::{Clock, Hub, HubBuilder, Pattern};
 use serde::Deserialize;
 
 pub(super) use self::file::read_text;
-use self::keys::KeyEntry;
-pub(super) use self::keys::Secret;
+pub(super) use self::keys::{KeyEntry, KeyHash, Secret, hash};
 use self::resume::{Feeds, Resume};
 use self::values::{Size, Time};
 use super::cors::Origin;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use runnev_testbed::server::{Server, ServerBuilder};
 
+use crate::support::BINARY;
+
 /// For `ulimit`: 512 MiB of heap and stacks. Only Linux counts all of them.
 pub(crate) const MEMORY_CAP: &str = "-d 524288";
 
@@ -14,7 +16,7 @@ pub(crate) fn server() -> ServerBuilder {
 
 /// The full sizes want a release build of the server, and none of the tests.
 pub(crate) fn binary() -> String {
-    std::env::var("RUNNEV_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_runnev").into())
+    std::env::var("RUNNEV_TEST_BINARY").unwrap_or(BINARY.into())
 }
 
 pub(crate) fn capped(program: &str) -> ServerBuilder {

@@ -44,7 +44,7 @@ async fn steps_back_under(sequencer: &str) {
     assert!(elsewhere.ts < log[0].ts, "the clock has not stepped back");
     log.push(connection.publish("s", "after", 0).await);
     subscriber.expect(&log).await;
-    while subscriber.line().await.unwrap() != ": keepalive" {}
+    while subscriber.0.next().await.unwrap() != ": keepalive" {}
 
     server.restart().await;
     let mut connection = Connection::open(server.address()).await;

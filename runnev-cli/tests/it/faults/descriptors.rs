@@ -1,5 +1,4 @@
 //! Connections have taken every file descriptor that the server may have.
-#![cfg(unix)]
 
 use std::pin::pin;
 use std::time::Duration;

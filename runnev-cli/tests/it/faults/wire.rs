@@ -1,15 +1,14 @@
 //! A client that hides nothing: it never retries, reconnects or drops a repeat.
 
-use std::io::BufRead;
-
-use http::{Request, Response};
+use http::{Response, request};
 use http_body_util::BodyExt;
-use hyper::body::{Buf, Bytes, Incoming};
-use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper_util::rt::TokioIo;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
 use runnev_testbed::server::KEY;
 use serde_json::Value;
 use tokio::net::TcpStream;
+
+use crate::support::{Frames, head, http1_over, subscription};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Batch {
@@ -58,36 +57,23 @@ impl Connection {
     }
 
     pub(crate) async fn over(socket: TcpStream) -> Self {
-        // This fails only if the server has gone already, which the first request will show.
-        let _ = socket.set_nodelay(true);
-        let (sender, connection) = handshake(TokioIo::new(socket)).await.unwrap();
-        tokio::spawn(connection);
-        Self(sender)
+        Self(http1_over(socket).await)
     }
 
     async fn send(
         &mut self,
-        method: &str,
-        path: &str,
-        headers: &[(&str, &str)],
+        head: request::Builder,
         body: &str,
     ) -> hyper::Result<Response<Incoming>> {
-        let mut request = Request::builder()
-            .method(method)
-            .uri(format!("/v1/streams{path}"))
-            .header("host", "localhost")
-            .header("authorization", format!("Bearer {KEY}"));
-        for (name, value) in headers {
-            request = request.header(*name, *value);
-        }
-        let request = request.body(body.to_owned()).unwrap();
+        let request = head.body(body.to_owned()).unwrap();
         self.0.ready().await?;
         self.0.send_request(request).await
     }
 
     /// `path` is what follows `/v1/streams`.
     pub(crate) async fn get(&mut self, path: &str) -> Value {
-        let response = self.send("GET", path, &[], "").await.unwrap();
+        let head = head(&format!("GET /v1/streams{path}"), KEY);
+        let response = self.send(head, "").await.unwrap();
         let answer = answer(response).await.unwrap();
         assert_eq!(answer.status, 200, "{answer:?}");
         answer.body
@@ -99,8 +85,12 @@ impl Connection {
         key: &str,
         events: &str,
     ) -> hyper::Result<Answer> {
-        let (path, headers) = (format!("/{stream}/batches"), [("idempotency-key", key)]);
-        answer(self.send("POST", &path, &headers, events).await?).await
+        let head = head(&format!("POST /v1/streams/{stream}/batches"), KEY);
+        answer(
+            self.send(head.header("idempotency-key", key), events)
+                .await?,
+        )
+        .await
     }
 
     /// Publishes a batch that must be new, with `key` as its label too.
@@ -130,15 +120,9 @@ impl Connection {
     }
 
     pub(crate) async fn try_subscribe(mut self, stream: &str, after: u64) -> Option<Subscriber> {
-        let after = after.to_string();
-        let headers = [("accept", "text/event-stream"), ("last-event-id", &after)];
-        let path = format!("/{stream}");
-        let response = self.send("GET", &path, &headers, "").await.ok()?;
-        assert_eq!(response.status(), 200);
-        Some(Subscriber {
-            body: response.into_body(),
-            unread: Bytes::new(),
-        })
+        let head = subscription(&format!("/v1/streams/{stream}"), KEY);
+        let response = self.send(head.header("last-event-id", after), "").await;
+        Frames::try_of(response.ok()?).await.map(Subscriber)
     }
 }
 
@@ -149,11 +133,7 @@ async fn answer(response: Response<Incoming>) -> hyper::Result<Answer> {
     Ok(Answer { status, body })
 }
 
-/// An open subscription. It reads from its socket only when it is asked for something.
-pub(crate) struct Subscriber {
-    body: Incoming,
-    unread: Bytes,
-}
+pub(crate) struct Subscriber(pub(crate) Frames);
 
 impl Subscriber {
     pub(crate) async fn open(address: &str, stream: &str, after: u64) -> Self {
@@ -161,31 +141,19 @@ impl Subscriber {
         connection.try_subscribe(stream, after).await.unwrap()
     }
 
-    /// The next whole line, or `None` if the connection ends first.
-    pub(crate) async fn line(&mut self) -> Option<String> {
-        let mut line = Vec::new();
-        while line.pop_if(|last| *last == b'\n').is_none() {
-            if self.unread.is_empty() {
-                self.unread = self.body.frame().await?.ok()?.into_data().unwrap();
-            }
-            let count = (&self.unread[..]).read_until(b'\n', &mut line).unwrap();
-            self.unread.advance(count);
-        }
-        Some(String::from_utf8(line).unwrap())
-    }
-
     /// The next batch. Any other event, such as a gap, fails the test.
     pub(crate) async fn next(&mut self) -> Option<Batch> {
-        let seq = loop {
-            if let Some(id) = self.line().await?.strip_prefix("id: ") {
-                break id.parse().unwrap();
+        let frame = loop {
+            let frame = self.0.next().await?;
+            if !frame.starts_with(':') && !frame.starts_with("retry: ") {
+                break frame;
             }
         };
-        assert_eq!(self.line().await?, "event: batch");
         // Taken apart by hand, since gigabytes pass through here.
-        let data = self.line().await?;
-        let rest = data.strip_prefix(&format!(r#"data: {{"seq":{seq},"ts":""#));
-        let (ts, rest) = rest.unwrap().split_once(r#"","events":"#).unwrap();
+        let (id, rest) = frame.split_once('\n').unwrap();
+        let seq = id.strip_prefix("id: ").expect(id).parse().unwrap();
+        let rest = rest.strip_prefix(&format!("event: batch\ndata: {{\"seq\":{seq},\"ts\":\""));
+        let (ts, rest) = rest.expect(&frame).split_once(r#"","events":"#).unwrap();
         let (ts, events) = (ts.to_owned(), rest.strip_suffix('}').unwrap().to_owned());
         Some(Batch { seq, ts, events })
     }

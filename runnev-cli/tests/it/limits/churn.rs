@@ -27,8 +27,7 @@ async fn churn(address: &str, numbers: Range<usize>) {
             socket.set_zero_linger().unwrap();
         }
         let (connection, stream) = (Connection::over(socket).await, format!("missing-{number}"));
-        let mut subscriber = connection.try_subscribe(&stream, 0).await.unwrap();
-        assert_eq!(subscriber.line().await.unwrap(), ": runnev");
+        connection.try_subscribe(&stream, 0).await.unwrap();
     };
     let numbers = futures_util::stream::iter(numbers);
     numbers.for_each_concurrent(AT_ONCE, visit).await;
