@@ -33,8 +33,10 @@ pub(crate) fn read_text(file: &Path) -> anyhow::Result<String> {
 }
 
 fn parse(text: &str) -> Result<Settings, String> {
-    let document = toml::Deserializer::parse(text)
-        .map_err(|error| format!("{}: not TOML: {}", place(text, &error), error.message()))?;
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let cause = lookalike(text, &error).unwrap_or(error.message());
+        format!("{}: not TOML: {cause}", place(text, &error))
+    })?;
     serde_path_to_error::deserialize(document).map_err(|error| {
         let (setting, error) = (error.path(), error.inner());
         let cause = without_value(error.message());
@@ -51,11 +53,27 @@ fn place(text: &str, error: &toml::de::Error) -> String {
     format!(", line {line}, column {column}")
 }
 
+/// Text from a web page or a word processor can look right and not be.
+fn lookalike(text: &str, error: &toml::de::Error) -> Option<&'static str> {
+    let number = text.get(..error.span()?.start)?.matches('\n').count();
+    let line = text.lines().nth(number)?.split('#').next()?;
+    line.chars().find_map(|character| match character {
+        '\u{a0}' => Some("the line has a no-break space; type a plain one"),
+        '“' | '”' | '„' | '‘' | '’' => {
+            Some("the line has curly quotes; type straight ones")
+        }
+        _ => None,
+    })
+}
+
 /// serde's messages run "invalid type: VALUE, expected WHAT".
 fn without_value(message: &str) -> String {
     match message.rsplit_once(", expected ") {
         Some((found, wanted)) if found.starts_with("unknown field") => {
             format!("there is no such setting here; expected {wanted}")
+        }
+        Some((_, wanted)) if wanted.starts_with("a nonzero") => {
+            "write a whole number above 0, without quotes".to_owned()
         }
         Some((_, wanted)) => format!("expected {wanted}"),
         None => message.to_owned(),
