@@ -1,7 +1,5 @@
 //! Keys, projects, tokens, and a grant from the host's middleware.
 
-use std::time::Duration;
-
 use runnev_core::access::Keys;
 use serde_json::json;
 
@@ -125,9 +123,7 @@ pub(crate) async fn a_token_is_narrow_and_travels(site: Site) {
 }
 
 pub(crate) async fn credentials_run_out_in_mid_stream(site: Site) {
-    let site = site
-        .world
-        .node_with(|hub| hub.keepalive(Duration::from_millis(20)), |api| api);
+    let site = site.restless();
     let short = token(&site, READER, r#"{"streams":["chat:*"],"ttl_seconds":60}"#).await;
     let long = token(
         &site,

@@ -7,6 +7,7 @@ use std::net::TcpListener;
 use runnev_core::access::{Action, Grant};
 use runnev_core::http::{Api, Shutdown, SubscribeBuilder};
 use runnev_core::{Error, Filter, Format, Item, Message, Pattern, Start, Stream};
+use serde::Deserialize;
 use tokio::sync::watch;
 
 use crate::target::{Framework, Mount, Target};
@@ -29,13 +30,17 @@ pub(crate) async fn serve(
     }
 }
 
-/// The parameters of `/own/{kind}/{name}`, and of the prefix.
-type Parameters = std::collections::HashMap<String, String>;
+/// The parameters of `/own/{kind}/{name}`.
+#[derive(Deserialize)]
+struct Parameters {
+    kind: String,
+    name: String,
+}
 
 impl Host {
     /// The route's stream. The body of a POST is published to it first.
     async fn stream(&self, path: &Parameters, body: String) -> Result<Stream, Error> {
-        let stream = self.api.hub().stream(&path["name"])?;
+        let stream = self.api.hub().stream(&path.name)?;
         if !body.is_empty() {
             stream.publish([body]).await?;
         }
@@ -44,13 +49,17 @@ impl Host {
 
     fn shape<R, P>(&self, path: &Parameters, to: SubscribeBuilder<R, P>) -> SubscribeBuilder<R, P> {
         let mut logged_out = self.logged_out.clone();
+        if path.kind == "bare" {
+            return to;
+        }
         let to = to.start(Start::Oldest);
-        match path["kind"].as_str() {
+        match path.kind.as_str() {
             "plain" => to.until(async move { _ = logged_out.wait_for(|out| *out).await }),
             "existing" => to.must_exist(),
+            "events" => to.format(Format::Events),
             "open" => to.allow_options().allow_filters(),
             "public" => {
-                let public = Filter::new().require("public", "true").unwrap();
+                let public = Filter::new().require("public", ["true"]).unwrap();
                 to.filter(public).allow_filters()
             }
             "rendered" => to.format(Format::Events).control().render(render),
@@ -64,6 +73,7 @@ fn render(item: &Item) -> Option<Message> {
     match item {
         Item::Event(event) => {
             let (name, text) = event.parse::<(String, String)>().ok()?;
+            assert_ne!(name, "panic", "the hook was asked to fail");
             Some(Message::new(text).event(name))
         }
         Item::End(_) => Some(Message::new("bye").event("done")),

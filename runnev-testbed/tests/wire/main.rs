@@ -6,6 +6,7 @@
 
 // What the scenarios stand on.
 mod client;
+mod clock;
 mod hosts;
 mod live;
 mod raw;
@@ -22,6 +23,7 @@ mod own_routes;
 mod publishing;
 mod routes;
 mod sockets;
+mod stopping;
 mod subscribing;
 mod trouble;
 
@@ -85,8 +87,10 @@ macro_rules! protocol {
             ]
             own_routes: [
                 the_client_chooses_only_its_start
-                a_post_streams_until_logout
+                get_and_post_take_the_hosts_options
+                a_logout_ends_get_and_post
                 rendered_text_stays_text
+                a_hook_hides_no_gap_and_no_failure
             ]
             publishing: [
                 events_keep_their_spelling
@@ -127,13 +131,23 @@ macro_rules! protocol {
 
 /// What depends on the server alone.
 macro_rules! sockets {
-    ($name:ident = $framework:ident) => {
+    ($name:ident, $on_http2:ident = $framework:ident) => {
+        suite! {
+            $on_http2 = target(Framework::$framework, Mount::Compressed, Http::Two, Backend::Memory);
+            stopping: [a_stop_answers_the_publish_under_way]
+            subscribing: [frames_have_fixed_bytes]
+        }
         suite! {
             $name = target(Framework::$framework, Mount::Compressed, Http::One, Backend::Memory);
             sockets: [
                 the_head_has_fixed_lines
                 too_large_is_refused_unread
+                only_a_whole_body_is_stored
+                every_line_of_a_header_counts
+            ]
+            stopping: [
                 an_overtaken_reader_is_told
+                a_publisher_that_hangs_up_cancels_nothing
                 a_stop_answers_the_publish_under_way
                 a_stop_waits_for_no_subscriber
             ]
@@ -156,33 +170,9 @@ protocol!(axum_compressed_http1 = Axum, Compressed, One, Memory);
 protocol!(actix_plain_http2 = Actix, Plain, Two, Memory);
 protocol!(actix_nested_http1 = Actix, Nested, One, Memory);
 protocol!(actix_compressed_http1 = Actix, Compressed, One, Sqlite);
-protocol!(
-    #[ignore = "needs PostgreSQL"]
-    postgres = Axum,
-    Nested,
-    One,
-    Postgres
-);
-protocol!(
-    #[ignore = "needs PostgreSQL and PgBouncer"]
-    pgbouncer = Actix,
-    Plain,
-    One,
-    PgBouncer
-);
-protocol!(
-    #[ignore = "needs redis-server"]
-    redis = Axum,
-    Compressed,
-    Two,
-    Redis
-);
-protocol!(
-    #[ignore = "needs redis-server"]
-    redis_cluster = Actix,
-    Compressed,
-    Two,
-    RedisCluster
-);
-sockets!(axum_server = Axum);
-sockets!(actix_server = Actix);
+protocol! { #[ignore = "needs PostgreSQL"] postgres = Axum, Nested, One, Postgres }
+protocol! { #[ignore = "needs PostgreSQL and PgBouncer"] pgbouncer = Actix, Plain, One, PgBouncer }
+protocol! { #[ignore = "needs redis-server"] redis = Axum, Compressed, Two, Redis }
+protocol! { #[ignore = "needs redis-server"] redis_cluster = Actix, Compressed, Two, RedisCluster }
+sockets!(axum_server, axum_server_http2 = Axum);
+sockets!(actix_server, actix_server_http2 = Actix);

@@ -159,9 +159,8 @@ pub(crate) async fn a_key_goes_with_its_batch(site: Site) {
 }
 
 pub(crate) async fn time_never_falls(site: Site) {
-    let start = site.world.clock.now();
     site.pass(10);
     let first = site.publish("s", "[1]").await.json(201);
-    site.world.clock.set(start);
+    site.world.clock.rewind();
     assert_eq!(site.publish("s", "[2]").await.json(201)["ts"], first["ts"]);
 }

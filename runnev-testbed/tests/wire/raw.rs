@@ -65,6 +65,12 @@ impl Raw {
         }
     }
 
+    /// Stops sending, and gives whatever comes until the server has let go too.
+    pub(crate) async fn hang_up(mut self) -> String {
+        self.0.shutdown().await.unwrap();
+        self.until_closed().await
+    }
+
     pub(crate) async fn until_closed(mut self) -> String {
         let mut text = String::new();
         self.0.read_to_string(&mut text).await.unwrap();

@@ -8,11 +8,12 @@ use std::time::Duration;
 use runnev_core::access::{Action, FromMiddleware, Grant, Key, Keys};
 use runnev_core::http::{Api, ApiBuilder, Feed, Shutdown};
 use runnev_core::store::Store;
-use runnev_core::testing::{FaultyStore, TestClock};
+use runnev_core::testing::FaultyStore;
 use runnev_core::{Hub, HubBuilder, Pattern};
 use tokio::sync::{oneshot, watch};
 
 use crate::client::Client;
+use crate::clock::StillClock;
 use crate::hosts::{self, Host};
 use crate::target::Target;
 
@@ -35,7 +36,7 @@ pub(crate) struct World {
     pub(crate) target: Target,
     pub(crate) store: FaultyStore<Arc<dyn Store>>,
     /// Stands at `2026-01-01T00:00:00.000Z` until a test moves it.
-    pub(crate) clock: TestClock,
+    pub(crate) clock: StillClock,
 }
 
 pub(crate) struct Site {
@@ -110,8 +111,14 @@ impl Site {
         self.stopped.await.unwrap().unwrap();
     }
 
+    /// Another node on the same store, whose subscriptions are never silent for long.
+    pub(crate) fn restless(&self) -> Self {
+        let keepalive = |hub: HubBuilder| hub.keepalive(Duration::from_millis(20));
+        self.world.node_with(keepalive, |api| api)
+    }
+
     pub(crate) fn pass(&self, seconds: u64) {
-        self.world.clock.advance(Duration::from_secs(seconds));
+        self.world.clock.advance(seconds);
     }
 
     /// Makes `name` a stream of five batches, of which only 4 and 5 are kept.

@@ -1,18 +1,12 @@
-//! What only a bare socket shows: the head as it is sent, bodies that never finish, peers that
-//! stop reading, and the stop.
+//! What only a bare socket shows: the head as it is sent, and bodies that never finish.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures_util::future::join;
-use futures_util::{StreamExt, stream};
-use runnev_core::testing::{Fault, Operation};
-use sse_core::{SseDecoder, SseEvent};
-
-use crate::live::assert_retry;
 use crate::raw::Raw;
-use crate::site::{Site, until};
+use crate::site::Site;
 
 const ACCEPT: &str = "accept: text/event-stream";
+const PUBLISH: &str = "POST /streams/s/batches HTTP/1.1";
 
 pub(crate) async fn the_head_has_fixed_lines(site: Site) {
     site.close("s").await;
@@ -51,14 +45,13 @@ pub(crate) async fn the_head_has_fixed_lines(site: Site) {
 }
 
 pub(crate) async fn too_large_is_refused_unread(site: Site) {
-    const LINE: &str = "POST /streams/s/batches HTTP/1.1";
-    let mut declared = Raw::send(&site, LINE, &["content-length: 1048577"]).await;
+    let mut declared = Raw::send(&site, PUBLISH, &["content-length: 1048577"]).await;
     assert!(declared.head().await[0].starts_with("HTTP/1.1 413"));
 
     let small = site
         .world
         .node_with(|hub| hub.max_batch_bytes(16), |api| api);
-    let mut endless = Raw::send(&small, LINE, &["transfer-encoding: chunked"]).await;
+    let mut endless = Raw::send(&small, PUBLISH, &["transfer-encoding: chunked"]).await;
     endless.write("9\r\n[1,2,3,4,\r\n8\r\n5,6,7,8,\r\n").await;
     assert!(endless.head().await[0].starts_with("HTTP/1.1 413"));
 
@@ -66,7 +59,7 @@ pub(crate) async fn too_large_is_refused_unread(site: Site) {
     let impatient = site
         .world
         .node_with(|hub| hub, |api| api.body_timeout(Duration::from_millis(50)));
-    let mut stuck = Raw::send(&impatient, LINE, &["content-length: 9"]).await;
+    let mut stuck = Raw::send(&impatient, PUBLISH, &["content-length: 9"]).await;
     stuck.write("[1]").await;
     assert!(stuck.head().await[0].starts_with("HTTP/1.1 408"));
     site.get("/streams/s")
@@ -83,130 +76,41 @@ pub(crate) async fn too_large_is_refused_unread(site: Site) {
         .json(201);
 }
 
-/// More batches of 256 KiB than a loopback socket's buffers hold.
-const FLOOD: u64 = 48;
-
-async fn flood(site: &Site, name: &str) {
-    let (stream, event) = (site.hub.stream(name).unwrap(), "x".repeat(256 * 1024));
-    for _ in 0..FLOOD {
-        stream.publish([&event]).await.unwrap();
+pub(crate) async fn only_a_whole_body_is_stored(site: Site) {
+    for (framing, start) in [
+        ("content-length: 9", "[0]"),
+        ("transfer-encoding: chunked", "3\r\n[0]\r\n"),
+    ] {
+        let mut cut = Raw::send(&site, PUBLISH, &[framing]).await;
+        cut.write(start).await;
+        assert!(!cut.hang_up().await.starts_with("HTTP/1.1 2"));
     }
-}
-
-/// The name and the id of each whole message.
-fn messages(mut body: &[u8]) -> Vec<(String, u64)> {
-    let (mut decoder, mut found) = (SseDecoder::new(), Vec::new());
-    while let Some(event) = decoder.next(&mut body) {
-        if let SseEvent::Message(message) = event.unwrap() {
-            found.push((
-                message.event.into(),
-                message.last_event_id.unwrap().parse().unwrap(),
-            ));
-        }
-    }
-    found
-}
-
-fn batches(seqs: impl Iterator<Item = u64>) -> Vec<(String, u64)> {
-    seqs.map(|seq| ("batch".to_owned(), seq)).collect()
-}
-
-pub(crate) async fn an_overtaken_reader_is_told(site: Site) {
-    let site = site
-        .world
-        .node_with(|hub| hub.cache_bytes(1 << 20), |api| api);
-    let told = Raw::subscribe(&site, "s?cursor=0").await;
-    let failing = Raw::subscribe(&site, "s?cursor=0&on_gap=fail").await;
-    flood(&site, "s").await;
-    site.put("/streams/s", r#"{"max_batches":1}"#)
-        .await
-        .json(200);
-    let is_trimmed = async || site.get("/streams/s").await.json(200)["oldest"] == FLOOD;
-    until("the stream is trimmed", is_trimmed).await;
-    site.close("s").await;
-
-    for (raw, goes_on) in [(told, true), (failing, false)] {
-        let (body, is_whole) = raw.chunks().await;
-        let found = messages(&body);
-        let got = found.iter().position(|(name, _)| name == "gap").unwrap() as u64;
-        let mut expected = batches(1..=got);
-        if goes_on {
-            let rest = [("gap", FLOOD - 1), ("batch", FLOOD), ("end", FLOOD)];
-            expected.extend(rest.map(|(name, id)| (name.to_owned(), id)));
-        } else {
-            // With no id of its own, the gap leaves the client's where it was.
-            expected.push(("gap".into(), got));
-        }
-        assert_eq!((found, is_whole), (expected, true));
-    }
-}
-
-pub(crate) async fn a_stop_answers_the_publish_under_way(site: Site) {
-    let world = site.world.clone();
-    let live = site.subscribe("s?cursor=0").live().await;
-    world.store.inject(Operation::Commit, Fault::hang());
-    let line = "POST /streams/s/batches HTTP/1.1";
-    let mut publisher = Raw::send(&site, line, &["content-length: 3"]).await;
-    publisher.write("[1]").await;
-    until("the commit has begun", async || {
-        world.store.calls(Operation::Commit) == 1
-    })
+    // As curl sends what it reads from a pipe.
+    let mut piped = Raw::send(
+        &site,
+        PUBLISH,
+        &["transfer-encoding: chunked", "expect: 100-continue"],
+    )
     .await;
-
-    let finish = async {
-        assert_retry(&live.text().await);
-        world.store.heal();
-        assert_eq!(publisher.head().await[0], "HTTP/1.1 201 Created");
-    };
-    join(site.stop(), finish).await;
-    assert_eq!(world.node().get("/streams/s").await.json(200)["cursor"], 1);
+    assert_eq!(piped.head().await, ["HTTP/1.1 100 Continue"]);
+    piped.write("2\r\n[1\r\n3\r\n,2]\r\n0\r\n\r\n").await;
+    assert_eq!(piped.head().await[0], "HTTP/1.1 201 Created");
+    site.close("s").await;
+    assert_eq!(
+        site.subscribe("s?cursor=0").all().await,
+        ["batch 1 [1,2]", "end closed 1"]
+    );
 }
 
-pub(crate) async fn a_stop_waits_for_no_subscriber(site: Site) {
-    const IDLE: usize = 1000;
-    let world = site.world.clone();
-    let stalled = Raw::subscribe(&site, "busy?cursor=0").await;
-    flood(&site, "busy").await;
-    site.fill("quiet", 1).await;
-    let join = |_| Raw::subscribe(&site, "quiet");
-    let idle: Vec<_> = stream::iter(0..IDLE).map(join).buffered(50).collect().await;
-    assert_eq!(site.hub.stats().subscriptions, IDLE + 1);
-
-    let started = Instant::now();
-    site.stop().await;
-    let took = started.elapsed();
-    assert!(took < Duration::from_secs(5), "{took:?}");
-
-    let site = world.node();
-    site.publish("quiet", r#"{"events":[2],"close":true}"#)
-        .await
-        .json(201);
-    let resume = async |raw: Raw| {
-        let (body, is_whole) = raw.chunks().await;
-        assert_eq!(
-            (messages(&body), is_whole),
-            (vec![("position".into(), 1)], true)
-        );
-        let text = String::from_utf8(body).unwrap();
-        assert_retry(&text[text.find("retry").unwrap()..]);
-        assert_eq!(
-            site.subscribe("quiet").resume("1").all().await,
-            ["batch 2 [2]", "end closed 2"]
-        );
+pub(crate) async fn every_line_of_a_header_counts(site: Site) {
+    let head = async |headers| {
+        Raw::send(&site, "GET /streams/s HTTP/1.1", headers)
+            .await
+            .head()
+            .await
     };
-    stream::iter(idle).for_each_concurrent(50, resume).await;
-
-    site.close("busy").await;
-    let mut found = messages(&stalled.chunks().await.0);
-    let got = found.len() as u64;
-    assert!(got < FLOOD, "the reader never stalled");
-    found.extend(messages(
-        &Raw::subscribe(&site, &format!("busy?cursor={got}"))
-            .await
-            .chunks()
-            .await
-            .0,
-    ));
-    assert_eq!(found.pop(), Some(("end".into(), FLOOD)));
-    assert_eq!(found, batches(1..=FLOOD));
+    let accepted = head(&["accept: text/html", ACCEPT, "accept: image/png"]).await;
+    assert_eq!(accepted[0], "HTTP/1.1 200 OK");
+    let ambiguous = head(&[ACCEPT, "Last-Event-ID: 0", "last-event-id: 1"]).await;
+    assert_eq!(ambiguous[0], "HTTP/1.1 400 Bad Request");
 }

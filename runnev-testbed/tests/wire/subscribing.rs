@@ -1,12 +1,10 @@
 //! A subscription's frames, where it starts, and its gaps.
 
-use std::time::Duration;
-
 use futures_util::future::{join, join_all};
 use tokio::sync::watch;
 
 use crate::site::Site;
-use crate::target::Http;
+use crate::target::{Framework, Http};
 
 pub(crate) async fn frames_have_fixed_bytes(site: Site) {
     site.subscribe("s?must_exist=true")
@@ -49,9 +47,7 @@ pub(crate) async fn frames_have_fixed_bytes(site: Site) {
 }
 
 pub(crate) async fn silence_is_filled(site: Site) {
-    let site = site
-        .world
-        .node_with(|hub| hub.keepalive(Duration::from_millis(20)), |api| api);
+    let site = site.restless();
     site.fill("s", 2).await;
     let position = "id: 2\nevent: position\ndata: {\"cursor\":2}\n\n";
     let mut quiet = site.subscribe("s?cursor=2").live().await;
@@ -252,6 +248,12 @@ pub(crate) async fn joiners_get_everything_while_writers_race(site: Site) {
 }
 
 pub(crate) async fn a_client_that_leaves_is_freed(site: Site) {
+    // Only a failed write tells actix-web that an HTTP/2 stream was reset. Everywhere else no
+    // keepalive comes to help.
+    let site = match (site.target.framework, site.target.http) {
+        (Framework::Actix, Http::Two) => site.restless(),
+        _ => site,
+    };
     let staying = site.subscribe("s").live().await;
     let leaving = [
         site.subscribe("s").live().await,

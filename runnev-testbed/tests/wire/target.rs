@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 use runnev_core::store::{MemoryStore, Store};
-use runnev_core::testing::{FaultyStore, TestClock};
+use runnev_core::testing::FaultyStore;
 use runnev_store_postgres::PostgresStore;
 use runnev_store_redis::RedisStore;
 use runnev_store_sqlite::SqliteStore;
@@ -12,6 +12,7 @@ use runnev_testbed::postgres::{PgBouncer, Postgres};
 use runnev_testbed::redis::Redis;
 use tokio::sync::OnceCell;
 
+use crate::clock::StillClock;
 use crate::site::{PATIENCE, Site, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +78,7 @@ impl Target {
             let world = World {
                 target: self,
                 store: FaultyStore::new(self.backend.open(folder.path()).await),
-                clock: TestClock::new(),
+                clock: StillClock::default(),
             };
             let finished = tokio::time::timeout(PATIENCE, scenario(world.node())).await;
             finished.expect("the scenario hangs");
