@@ -117,6 +117,7 @@ pub(crate) async fn a_stop_waits_for_no_subscriber(site: Site) {
     let started = Instant::now();
     site.stop().await;
     let took = started.elapsed();
+    println!("the stop took {took:?}");
     assert!(took < Duration::from_secs(5), "{took:?}");
 
     let site = world.node();
