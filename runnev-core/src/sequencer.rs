@@ -25,6 +25,12 @@ pub trait Sequencer: Send + Sync + 'static {
     fn next(&self, at: &Next<'_>) -> Result<Seq, Error>;
 }
 
+impl<S: Sequencer + ?Sized> Sequencer for Box<S> {
+    fn next(&self, at: &Next<'_>) -> Result<Seq, Error> {
+        (**self).next(at)
+    }
+}
+
 /// What a [`Sequencer`] decides from.
 #[derive(Clone, Debug)]
 pub struct Next<'a> {

@@ -15,26 +15,37 @@ enum Failure {
 }
 
 pub(crate) fn commit(writer: &Writer, changes: &[Change], patience: &Patience) -> Vec<Outcome> {
-    let fail = |failure, count| {
-        let outcome = match failure {
-            Failure::Undone(fault) => Outcome::Refused(fault.about(&writer.path)),
-            Failure::InDoubt(fault) => Outcome::Unknown(fault.about(&writer.path)),
-        };
-        vec![outcome; count]
-    };
-    match transact(writer, changes, patience) {
-        Ok(outcomes) => outcomes,
-        // One change may be to blame, and must not fail the others. Savepoints would not do:
-        // a full disk undoes the whole transaction.
-        Err(Failure::Undone(fault)) if !fault.is_locked() => {
-            if fault.is_full() {
-                make_room(writer, patience);
-            }
-            let alone = |change| transact(writer, change, patience).unwrap_or_else(|f| fail(f, 1));
-            changes.chunks(1).flat_map(alone).collect()
-        }
-        Err(failure) => fail(failure, changes.len()),
+    let mut result = transact(writer, changes, patience);
+    if matches!(&result, Err(Failure::Undone(fault)) if fault.is_full()) {
+        make_room(writer, patience);
+        result = transact(writer, changes, patience);
     }
+    result.unwrap_or_else(|failure| isolate(writer, changes, patience, failure))
+}
+
+/// One change may be to blame, and must not fail the others, so each half is tried apart.
+/// Savepoints would not do: a full disk undoes the whole transaction.
+fn isolate(
+    writer: &Writer,
+    changes: &[Change],
+    patience: &Patience,
+    failure: Failure,
+) -> Vec<Outcome> {
+    let outcome = match failure {
+        Failure::Undone(fault) if changes.len() > 1 && !fault.is_locked() => {
+            let attempt = |half| {
+                transact(writer, half, patience)
+                    .unwrap_or_else(|failure| isolate(writer, half, patience, failure))
+            };
+            return changes
+                .chunks(changes.len().div_ceil(2))
+                .flat_map(attempt)
+                .collect();
+        }
+        Failure::Undone(fault) => Outcome::Refused(fault.about(&writer.path)),
+        Failure::InDoubt(fault) => Outcome::Unknown(fault.about(&writer.path)),
+    };
+    vec![outcome; changes.len()]
 }
 
 fn transact(

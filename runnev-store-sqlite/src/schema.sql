@@ -1,5 +1,6 @@
 -- Format 1. Of these tables, only runnev_outbox is for others to write to.
 
+-- The format that a release must know. An addition that older ones can ignore does not raise it.
 CREATE TABLE runnev_schema (version INTEGER NOT NULL);
 INSERT INTO runnev_schema VALUES (1);
 

@@ -25,6 +25,8 @@ pub struct SqliteStore {
     readers: Pool<Connection>,
     writer: Pool<Writer>,
     writer_id: i32,
+    /// Trims queue up here, so that a commit waits for one of them at most.
+    trimming: tokio::sync::Mutex<()>,
 }
 
 impl SqliteStore {
@@ -49,6 +51,7 @@ impl SqliteStore {
             options: options.clone(),
             readers: Pool::new("runnev-read", readers.collect::<Result<_>>()?)?,
             writer_id: writer.id,
+            trimming: tokio::sync::Mutex::default(),
             writer: Pool::new("runnev-write", vec![writer])?,
         })
     }
@@ -111,7 +114,7 @@ impl Store for SqliteStore {
     }
 
     async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
-        let id = stream.clone();
+        let (id, _turn) = (stream.clone(), self.trimming.lock().await);
         self.writing(move |writer, patience| writer.tidy(patience, |db| trim::trim(db, &id)))
             .await
     }

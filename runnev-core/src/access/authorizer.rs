@@ -48,6 +48,16 @@ pub struct Credentials<'a> {
 }
 
 impl<'a> Credentials<'a> {
+    /// What an authorizer would be asked about `parts` at `now`, with `token` from the query: for
+    /// testing one, or for calling one from a route of your own.
+    pub fn new(parts: &'a Parts, token: Option<&'a str>, now: impl Into<Timestamp>) -> Self {
+        Self {
+            parts,
+            token,
+            now: now.into(),
+        }
+    }
+
     /// What follows `Bearer` in the `Authorization` header.
     pub fn bearer(&self) -> Option<&'a str> {
         bearer(self.parts)
@@ -59,6 +69,7 @@ impl<'a> Credentials<'a> {
     }
 
     /// The request's head, for cookies and the like. Its path is relative to the mount point.
+    /// Under actix-web, its extensions hold only a [`Grant`]: see [`FromMiddleware`].
     pub fn parts(&self) -> &'a Parts {
         self.parts
     }
@@ -117,6 +128,13 @@ impl<A: Authorizer, B: Authorizer> Authorizer for (A, B) {
 
 #[async_trait]
 impl<A: Authorizer + ?Sized> Authorizer for Arc<A> {
+    async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
+        (**self).authorize(request).await
+    }
+}
+
+#[async_trait]
+impl<A: Authorizer + ?Sized> Authorizer for Box<A> {
     async fn authorize(&self, request: &Credentials<'_>) -> Result<Option<Grant>, Error> {
         (**self).authorize(request).await
     }

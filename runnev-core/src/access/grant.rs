@@ -125,7 +125,11 @@ impl Grant {
     }
 
     pub(crate) fn allows_in(&self, action: Action, project: &Name) -> bool {
-        self.0.actions.contains(&action) && self.0.projects.iter().any(|p| p.matches(project))
+        self.0.actions.contains(&action) && self.reaches(project)
+    }
+
+    pub(crate) fn reaches(&self, project: &Name) -> bool {
+        self.0.projects.iter().any(|p| p.matches(project))
     }
 
     pub(crate) fn terms(&self) -> &Terms {

@@ -125,7 +125,9 @@ impl Signer {
             .chain_update("runnev key id")
             .chain_update(key_hash)
             .finalize();
-        let derive = |root| hmac(root, &[b"runnev token secret", &key_hash[..]].concat());
+        // The root is the message: as HMAC's key, a long one would be replaced by its SHA-256,
+        // which is what `key_sha256` gives away.
+        let derive = |root| hmac(&[b"runnev token secret", &key_hash[..]].concat(), root);
         Self {
             key_id: BASE64.encode(&id[..9]),
             secret: root_secret.and_then(derive),

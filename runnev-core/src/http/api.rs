@@ -75,7 +75,7 @@ impl Api {
         let request_id = RequestId::of(&parts.headers);
         let route = Route::find(parts.uri.path(), &self.0.feeds);
         let answer = match &route {
-            Ok(route) => self.answer(*route, &parts, body).await,
+            Ok(route) => self.answer(*route, &parts, request_id.as_str(), body).await,
             Err(error) => Err(error.clone()),
         };
         let is_wrong_method = answer
@@ -103,6 +103,7 @@ impl Api {
         &self,
         route: Route<'_>,
         parts: &Parts,
+        request_id: &str,
         body: B,
     ) -> Result<Response, Error> {
         let method = &parts.method;
@@ -112,11 +113,11 @@ impl Api {
             Route::FeedStream(_) => true,
             _ => false,
         };
-        let caller = match Caller::identify(&self.0, parts).await {
+        let caller = match Caller::identify(&self.0, parts, request_id).await {
             Ok(caller) => caller,
             Err(error) if subscribes => {
-                return Ok(Framing::of(parts)
-                    .respond(Body::stream(SseBody::for_trouble(self.hub(), error)?)));
+                let body = SseBody::for_trouble(self.hub(), error, request_id)?;
+                return Ok(Framing::of(parts).respond(Body::stream(body)));
             }
             Err(error) => return Err(error),
         };

@@ -10,18 +10,23 @@ use super::config::Config;
 use super::query::Query;
 use super::request::{self, decode_name};
 use crate::access::{Action, Credentials, Grant, unauthorized};
-use crate::hub::{Project, Stream};
+use crate::hub::{Project, Quota, Stream};
 use crate::vocabulary::{Error, ErrorKind, Name, timer_safe};
 
 pub(super) struct Caller<'a> {
     pub(super) api: &'a Config,
     pub(super) parts: &'a Parts,
+    pub(super) request_id: &'a str,
     pub(super) query: Query,
     pub(super) grant: Grant,
 }
 
 impl<'a> Caller<'a> {
-    pub(super) async fn identify(api: &'a Config, parts: &'a Parts) -> Result<Self, Error> {
+    pub(super) async fn identify(
+        api: &'a Config,
+        parts: &'a Parts,
+        request_id: &'a str,
+    ) -> Result<Self, Error> {
         let query = Query::parse(parts.uri.query());
         let token = query.get("token", ErrorKind::Unauthorized, Ok::<_, Error>)?;
         let credentials = Credentials {
@@ -34,7 +39,10 @@ impl<'a> Caller<'a> {
         let answer =
             tokio::time::timeout(api.hub.config().store_timeout, asking.catch_unwind()).await;
         let Ok(Ok(answer)) = answer else {
-            tracing::error!("the authorizer panicked or did not answer in time");
+            tracing::error!(
+                request_id,
+                "the authorizer panicked or did not answer in time"
+            );
             let detail = "the credential cannot be checked just now; try again";
             return Err(Error::new(ErrorKind::StoreUnavailable, detail));
         };
@@ -45,6 +53,7 @@ impl<'a> Caller<'a> {
         Ok(Self {
             api,
             parts,
+            request_id,
             query,
             grant,
         })
@@ -75,6 +84,13 @@ impl<'a> Caller<'a> {
         let detail =
             format!("the credential may not {actions} `{name}` in the project `{project}`");
         Err(Error::new(ErrorKind::Forbidden, detail))
+    }
+
+    pub(super) fn quota(&self) -> Option<Quota> {
+        Some(Quota {
+            holder: self.grant.terms().holder.clone()?,
+            limit: self.api.max_subscriptions_per_credential?,
+        })
     }
 
     /// The `limit` of a page or a listing.

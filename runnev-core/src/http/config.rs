@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use super::{Api, Feed};
@@ -7,6 +8,7 @@ use crate::hub::Hub;
 use crate::resume::ResumePolicy;
 use crate::vocabulary::timer_safe;
 
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(60);
 pub(super) const MAX_FILTER_CONDITIONS: usize = 32;
 
 pub(super) struct Config {
@@ -16,6 +18,7 @@ pub(super) struct Config {
     pub(super) policy: ResumePolicy,
     pub(super) max_subscriptions_per_credential: Option<usize>,
     pub(super) body_timeout: Duration,
+    pub(super) arriving_bytes: AtomicUsize,
     pub(super) default_page_size: usize,
     pub(super) max_page_size: usize,
     pub(super) max_wait: Duration,
@@ -36,10 +39,11 @@ impl ApiBuilder {
             feeds: Vec::new(),
             policy: ResumePolicy::streams(),
             max_subscriptions_per_credential: None,
+            arriving_bytes: AtomicUsize::new(0),
             body_timeout: Duration::from_secs(30),
             default_page_size: 100,
             max_page_size: 1000,
-            max_wait: Duration::from_secs(60),
+            max_wait: MAX_WAIT,
             max_filter_conditions: MAX_FILTER_CONDITIONS,
             default_token_ttl: Duration::from_secs(3600),
             max_token_ttl: Duration::from_secs(7 * 24 * 3600),

@@ -3,15 +3,23 @@ use crate::resume::{Position, ResumePolicy};
 use crate::vocabulary::{Error, ErrorKind, Filter, Name};
 
 const RESERVED_NAMES: [&str; 3] = ["streams", "subscribe", "tokens"];
-const RESERVED_PARAMETERS: [&str; 8] = [
+/// Some mean nothing on a feed yet, and are kept free so that they can.
+const RESERVED_PARAMETERS: [&str; 15] = [
     "after",
     "before",
     "control",
+    "cursor",
+    "format",
     "heartbeat",
+    "last",
     "lastEventId",
     "limit",
+    "must_exist",
     "on_gap",
+    "snapshot",
+    "start",
     "token",
+    "wait",
 ];
 
 /// A forward-only route over one stream in each project: live at `NAME/stream`, one message for
@@ -62,7 +70,10 @@ impl Feed {
     /// Lets clients filter with `?parameter=value`, on the dotted `path` in a row.
     pub fn filter(mut self, parameter: &str, path: &str) -> Result<Self, Error> {
         Filter::new().require(path, [""])?;
-        if parameter.is_empty() || RESERVED_PARAMETERS.contains(&parameter) {
+        if parameter.is_empty()
+            || parameter.starts_with("where.")
+            || RESERVED_PARAMETERS.contains(&parameter)
+        {
             let detail =
                 format!("a feed's filter cannot be named `{parameter}`; choose another name");
             return Err(Error::invalid_request(detail));

@@ -18,6 +18,7 @@ mod shutdown;
 mod subscribe;
 mod subscription;
 mod tokens;
+mod upload;
 mod writes;
 
 pub use api::Api;

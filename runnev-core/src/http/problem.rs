@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::Body;
 use super::response::{self, RequestId, set};
-use crate::vocabulary::{Error, ErrorKind, Seq};
+use crate::sse;
+use crate::vocabulary::{Error, Seq};
 
 /// An [`Error`] as an answer: RFC 9457's `application/problem+json`, with the protocol's `code`.
 #[derive(Clone, Debug)]
@@ -29,6 +30,7 @@ struct Document<'a> {
 
 impl Problem {
     pub(super) fn new(error: Error, request_id: RequestId) -> Self {
+        sse::report_refusal(&error, request_id.as_str());
         Self { error, request_id }
     }
 
@@ -41,9 +43,6 @@ impl Problem {
     pub fn to_response(&self) -> http::Response<Body> {
         let (error, request_id) = (&self.error, self.request_id.as_str());
         let kind = error.kind();
-        if kind == ErrorKind::Internal {
-            tracing::error!(request_id, %error, cause = error.source(), "a request failed");
-        }
         let status =
             StatusCode::from_u16(kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let document = Document {

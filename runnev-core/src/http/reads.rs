@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use http::StatusCode;
 use serde::Serialize;
 
 use super::caller::Caller;
+use super::config::MAX_WAIT;
 use super::response::{self, Response};
 use crate::access::Action;
-use crate::hub::Page;
+use crate::hub::Seat;
 use crate::resume::{Start, parse_seq};
-use crate::vocabulary::{Batch, Error, ErrorKind, Metadata, Name, Pattern, Seq, Timestamp};
+use crate::vocabulary::{Error, ErrorKind, Metadata, Name, Pattern, Seq, Timestamp};
 
 const READ: &[Action] = &[Action::Read];
 
@@ -69,8 +71,11 @@ pub(super) async fn history(caller: &Caller<'_>, name: &str) -> Result<Response,
         .limit(caller.limit()?)
         .filter(query.where_filter(caller.api.max_filter_conditions)?)
         .on_gap(query.on_gap(caller.api.policy.on_gap)?);
-    if let Some(seconds) = query.number("wait", 0..=caller.api.max_wait.as_secs() as usize)? {
-        history = history.wait(Duration::from_secs(seconds as u64));
+    // Clients cannot know the host's limit, so whatever the protocol allows is cut down to it.
+    let longest = caller.api.max_wait;
+    let wait = query.number("wait", 0..=longest.max(MAX_WAIT).as_secs() as usize)?;
+    if let Some(seconds) = wait {
+        history = history.wait(Duration::from_secs(seconds as u64).min(longest));
     }
     let history = match (start, before) {
         (Some(_), Some(_)) => {
@@ -81,35 +86,16 @@ pub(super) async fn history(caller: &Caller<'_>, name: &str) -> Result<Response,
         (None, Some(before)) => history.before(before),
         (start, None) => history.start(start.unwrap_or(Start::Oldest)),
     };
+    let is_held = wait.is_some_and(|seconds| seconds > 0) && before.is_none();
+    let seat = is_held
+        .then(|| stream.hub().take_seat(caller.quota()))
+        .transpose()?;
     tokio::select! {
         biased;
         error = caller.lapsed() => Err(error),
-        page = history => Ok(response::json_text(StatusCode::OK, page_json(&page?))),
+        page = history => Ok(response::json(StatusCode::OK, &page?)),
+        Some(never) = OptionFuture::from(seat.as_ref().map(Seat::hold)) => match never {},
     }
-}
-
-/// Written by hand, so that the events are copied and not parsed again.
-fn page_json(page: &Page) -> String {
-    let Page {
-        cursor,
-        more,
-        closed,
-        ..
-    } = page;
-    let batches = page
-        .batches
-        .iter()
-        .map(Batch::to_string)
-        .collect::<Vec<_>>()
-        .join(",");
-    let gap = page
-        .gap
-        .as_ref()
-        .and_then(|gap| serde_json::to_string(gap).ok());
-    let gap = gap
-        .map(|gap| format!(r#","gap":{gap}"#))
-        .unwrap_or_default();
-    format!(r#"{{"batches":[{batches}],"cursor":{cursor},"more":{more},"closed":{closed}{gap}}}"#)
 }
 
 pub(super) async fn list(caller: &Caller<'_>) -> Result<Response, Error> {

@@ -1,13 +1,8 @@
-//! Reading a request's headers and body.
+//! Reading a request's headers.
 
-use std::pin::pin;
-use std::time::Duration;
-
-use bytes::{Buf, BufMut};
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
-use http_body_util::BodyExt;
 use mediatype::names::{APPLICATION, EVENT_STREAM, JSON, TEXT};
 use mediatype::{MediaType, MediaTypeList, Name as MediaName, ReadParams};
 use percent_encoding::percent_decode;
@@ -67,57 +62,4 @@ pub(super) fn check_not_a_form(parts: &Parts) -> Result<(), Error> {
     }
     let detail = "a POST needs `Content-Type: application/json` or a Bearer header";
     Err(Error::new(ErrorKind::UnsupportedMediaType, detail))
-}
-
-/// The whole body. It stops reading as soon as the body is known to pass `limit`.
-pub(super) async fn read_body<B: http_body::Body>(
-    headers: &HeaderMap,
-    body: B,
-    limit: usize,
-    timeout: Duration,
-) -> Result<Vec<u8>, Error> {
-    if headers
-        .get(CONTENT_ENCODING)
-        .is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
-    {
-        return Err(Error::new(
-            ErrorKind::UnsupportedMediaType,
-            "send the body without compression",
-        ));
-    }
-    let too_large = || {
-        Error::new(
-            ErrorKind::TooLarge,
-            format!("the body can have {limit} bytes; send less at once"),
-        )
-    };
-    let declared = headers
-        .get(CONTENT_LENGTH)
-        .and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    if declared.is_some_and(|length| length > limit as u64) {
-        return Err(too_large());
-    }
-    let read = async {
-        let (mut body, mut bytes) = (pin!(body), Vec::new());
-        while let Some(frame) = body.frame().await {
-            let frame = frame
-                .map_err(|_| Error::invalid_request("the body was cut short or badly framed"))?;
-            let Ok(data) = frame.into_data() else {
-                continue;
-            };
-            if data.remaining() > limit - bytes.len() {
-                return Err(too_large());
-            }
-            bytes.put(data);
-        }
-        Ok(bytes)
-    };
-    tokio::time::timeout(timeout, read)
-        .await
-        .unwrap_or_else(|_| {
-            Err(Error::new(
-                ErrorKind::RequestTimeout,
-                format!("the body did not arrive within {timeout:?}"),
-            ))
-        })
 }

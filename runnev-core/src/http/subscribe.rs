@@ -38,9 +38,12 @@ impl Subscribe {
     /// Answers with `stream`. `R` and `P` are the framework's types for the answer and the error.
     pub fn to<R, P>(self, stream: Stream) -> SubscribeBuilder<R, P> {
         SubscribeBuilder {
+            options: Options {
+                request_id: self.request_id.as_str().into(),
+                ..Options::default()
+            },
             request: self,
             stream,
-            options: Options::default(),
             start: None,
             allows_filters: false,
             allows_options: false,

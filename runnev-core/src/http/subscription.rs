@@ -10,7 +10,7 @@ use super::query::Query;
 use super::response::{self, Response, set};
 use super::{Body, Feed, request};
 use crate::access::Action;
-use crate::hub::{Quota, Stream};
+use crate::hub::Stream;
 use crate::resume::{Origin, Position, Source, Start, parse_seq};
 use crate::sse::{self, Format, Options};
 use crate::vocabulary::{Error, ErrorKind, Timestamp};
@@ -94,17 +94,14 @@ async fn under_grant(
     mut options: Options,
 ) -> Result<Response, Error> {
     let terms = caller.grant.terms();
+    options.request_id = caller.request_id.into();
     options.expires_at = terms.expires_at;
     options.revocations = terms
         .revocations
         .iter()
         .map(|signal| signal.clone().boxed())
         .collect();
-    let quota = terms
-        .holder
-        .clone()
-        .zip(caller.api.max_subscriptions_per_credential);
-    options.quota = quota.map(|(holder, limit)| Quota { holder, limit });
+    options.quota = caller.quota();
     let id = last_event_id(&caller.parts.headers)?;
     answer(
         stream,

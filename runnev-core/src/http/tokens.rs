@@ -10,7 +10,7 @@ use super::caller::Caller;
 use super::config::Config;
 use super::response::{self, Response};
 use crate::access::{Action, Token, TokenRequest, unauthorized};
-use crate::vocabulary::{Error, Pattern, json};
+use crate::vocabulary::{Error, ErrorKind, Pattern, json};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,10 @@ pub(super) async fn create<B: http_body::Body>(
 ) -> Result<Response, Error> {
     let project = caller.project()?.name().clone();
     caller.grant.signer()?;
+    if !caller.grant.reaches(&project) {
+        let detail = format!("the key may do nothing in the project `{project}`");
+        return Err(Error::new(ErrorKind::Forbidden, detail));
+    }
     let body: TokenBody = json::parse_object(&caller.small_body(body).await?)?;
     let streams: Result<Vec<Pattern>, Error> =
         body.streams.iter().map(|text| text.parse()).collect();
@@ -46,7 +50,7 @@ pub(super) async fn for_key(
     let (parts, ()) = asking
         .map_err(|_| unauthorized("the key cannot be sent in a header"))?
         .into_parts();
-    mint(&Caller::identify(api, &parts).await?, request)
+    mint(&Caller::identify(api, &parts, "").await?, request)
 }
 
 fn mint(caller: &Caller<'_>, request: TokenRequest) -> Result<Token, Error> {

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::caller::Caller;
-use super::request::{self, check_not_a_form, read_body};
+use super::request::{self, check_not_a_form};
 use super::response::{self, Response};
+use super::upload::read_body;
 use crate::access::Action;
 use crate::hub::{Publish, Stream};
 use crate::vocabulary::{Error, ErrorKind, Events, MAX_SEQ, Seq, json};
@@ -120,7 +121,7 @@ impl Caller<'_> {
         if self.parts.method == Method::POST {
             check_not_a_form(self.parts)?;
         }
-        read_body(&self.parts.headers, body, limit, self.api.body_timeout).await
+        read_body(&self.parts.headers, body, limit, self.api).await
     }
 
     /// The body of anything but a publish.

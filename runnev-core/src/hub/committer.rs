@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::meters;
 use super::node::Node;
 use super::plan::Planner;
 use super::queue::{Job, overloaded};
 use super::settle::{Attempt, settle};
 use super::snapshot::{self, Found};
 use super::topic::Moment;
-use crate::store::Record;
+use crate::store::{Outcome, Record};
 use crate::vocabulary::{Error, StreamId};
 
 const MAX_CONFLICTS: u32 = 1000;
@@ -179,7 +180,15 @@ async fn commit(node: &Arc<Node>, bases: Vec<Basis>) {
         return;
     }
     let began = (Moment::now(), Instant::now());
+    let batches: Vec<usize> = changes.iter().map(|change| change.records.len()).collect();
     let outcomes = node.store.commit(changes).await;
+    let stored = batches.iter().zip(&outcomes);
+    let stored = stored.filter(|(_, outcome)| matches!(outcome, Outcome::Applied));
+    meters::commit(
+        began.1.elapsed(),
+        attempts.iter().map(|attempt| attempt.verdicts.len()).sum(),
+        stored.map(|(batches, _)| batches).sum(),
+    );
     for (attempt, outcome) in attempts.into_iter().zip(outcomes) {
         settle(node, attempt, outcome, began);
     }

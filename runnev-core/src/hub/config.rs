@@ -18,7 +18,7 @@ pub(crate) struct Config {
     pub(super) max_note_bytes: usize,
     pub(crate) max_page_bytes: usize,
     pub(super) cache_bytes: usize,
-    pub(super) queue_bytes: usize,
+    pub(crate) queue_bytes: usize,
     pub(super) max_subscriptions: usize,
     pub(crate) keepalive: Duration,
     pub(crate) reconnect_delay: RangeInclusive<Duration>,
@@ -137,13 +137,14 @@ impl HubBuilder {
     }
 
     /// The memory for publishes that wait for the store: 32 MiB unless set. Beyond it, a publish
-    /// is refused as [`Overloaded`](crate::ErrorKind::Overloaded).
+    /// is refused as [`Overloaded`](crate::ErrorKind::Overloaded). An `Api` gives as much again to
+    /// bodies that are still arriving.
     pub fn queue_bytes(mut self, bytes: usize) -> Self {
         self.config.queue_bytes = bytes;
         self
     }
 
-    /// The most SSE subscriptions on this node: 100,000 unless set. More are told to come back.
+    /// The most SSE subscriptions and long polls on this node: 100,000 unless set. More are told to come back.
     pub fn max_subscriptions(mut self, count: usize) -> Self {
         self.config.max_subscriptions = count;
         self
@@ -178,6 +179,7 @@ impl HubBuilder {
 
     /// Forgets a stream this long after it is deleted; unless set, never. A stream that is
     /// forgotten starts from the beginning when it is published to, so old cursors mislead.
+    /// Streams that were deleted before this was set, or by a node without it, stay remembered.
     pub fn tombstone_ttl(mut self, ttl: Duration) -> Self {
         self.config.tombstone_ttl = Some(ttl);
         self

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Stream;
 use super::ledger::Mark;
+use super::meters;
 use super::reader::Reader;
 use super::search::search;
 use super::snapshot::{self, Found};
@@ -48,12 +49,20 @@ impl Stream {
             ),
         };
         let skipped = choice.overruled.filter(|id| id.cursor() < wanted.cursor());
+        // Between an id and the oldest batch lie only those that are gone.
+        let reason = match choice.origin {
+            Origin::Start(Start::Oldest) => GapReason::Expired,
+            _ => GapReason::Skipped,
+        };
         let gap = wanted
             .gap(bounds)
             .filter(|_| is_clients)
-            .or_else(|| skipped.map(|id| id.jump(GapReason::Skipped, wanted.cursor())))
+            .or_else(|| skipped.map(|id| id.jump(reason, wanted.cursor())))
             // The end of a deleted stream says all there is to say.
             .filter(|_| !found.as_ref().is_some_and(|stream| stream.deleted));
+        if let Some(gap) = &gap {
+            meters::gap(gap.reason);
+        }
         let position = gap
             .as_ref()
             .map_or(wanted, |gap| Position::after(gap.resumed_after));

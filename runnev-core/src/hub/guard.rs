@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::ledger::{Mark, corrupt};
@@ -20,10 +21,15 @@ use crate::vocabulary::{Name, StreamId, Timestamp};
 /// The most states that one call asks for.
 pub(super) const MAX_STATES: usize = 5000;
 
+/// More reads of batches wait here, and not in the store, where they would hold up the commits'
+/// own look-ups. It bounds their memory too.
+const READS_AT_ONCE: usize = 16;
+
 pub(super) struct Guard {
     store: Arc<dyn Store>,
     timeout: Duration,
     pub(super) limits: Limits,
+    reads: Semaphore,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -33,6 +39,7 @@ impl Guard {
             limits: store.limits(),
             store,
             timeout,
+            reads: Semaphore::new(READS_AT_ONCE),
             last_warning: Mutex::new(None),
         }
     }
@@ -58,6 +65,7 @@ impl Guard {
         range: Range,
     ) -> Result<(Found, Vec<Record>), StoreError> {
         self.call("read", async {
+            let _turn = self.reads.acquire().await;
             let slice = self.store.read(id, range).await?;
             let found = snapshot::decode(slice.state)?;
             let bounds = snapshot::bounds(&found);

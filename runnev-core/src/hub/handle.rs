@@ -1,13 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use tokio::time::{sleep, timeout};
 
 use super::config::{Config, HubBuilder};
 use super::node::Node;
 use super::seats::{Quota, Seat};
-use super::{Project, Stream, committer, fresh, poller, relay, sweeper};
+use super::{Project, Stream, committer, fresh, meters, poller, relay, sweeper};
 use crate::store::Store;
 use crate::vocabulary::{Error, Name, Timestamp};
 
@@ -45,6 +44,17 @@ impl Drop for Running {
     }
 }
 
+/// If the hub's runtime ends before its handles do, they must fail and not wait for ever.
+struct Committing(Arc<Node>);
+
+impl Drop for Committing {
+    fn drop(&mut self) {
+        self.0.drain();
+        self.0.stop();
+        self.0.queue.abandon();
+    }
+}
+
 impl Hub {
     /// A hub with the default settings. Its background work runs on the present Tokio runtime.
     ///
@@ -63,7 +73,11 @@ impl Hub {
     pub(super) fn start(store: Arc<dyn Store>, config: Config) -> Self {
         let node = Arc::new(Node::new(store, config));
         // The committer is not cancelled: it ends once the queue is closed and empty.
-        node.tasks.spawn(committer::run(Arc::clone(&node)));
+        let committing = Committing(Arc::clone(&node));
+        node.tasks.spawn(async move {
+            committer::run(Arc::clone(&committing.0)).await;
+            drop(committing);
+        });
         node.spawn(fresh::run(Arc::clone(&node)));
         node.spawn(poller::poll(Arc::clone(&node)));
         node.spawn(poller::watch(Arc::clone(&node)));
@@ -95,8 +109,7 @@ impl Hub {
     /// Ends every subscription and takes no new ones. Clients are told to reconnect, and go on
     /// where they were. Publishing still works, so that requests under way can finish.
     pub fn drain(&self) {
-        self.node.draining.store(true, Ordering::SeqCst);
-        self.node.topics.all().iter().for_each(|topic| topic.wake());
+        self.node.drain();
     }
 
     /// Whether [`Hub::drain`] has been called: the time to fail a load balancer's health check.
@@ -144,7 +157,8 @@ impl Hub {
 async fn keep_house(node: Arc<Node>) {
     loop {
         sleep(std::time::Duration::from_secs(1)).await;
-        node.topics.keep_house();
+        let cached_bytes = node.topics.keep_house();
+        meters::memory(cached_bytes, node.queue.bytes());
     }
 }
 

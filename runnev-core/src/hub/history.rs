@@ -5,6 +5,8 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::Stream;
 use super::ledger::Mark;
 use super::reader::Step;
@@ -39,8 +41,8 @@ enum Direction {
     Backwards(Seq),
 }
 
-/// Some of a stream's batches.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Some of a stream's batches. With `serde_json`, it serializes as the protocol's page.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Page {
     /// The batches, in the direction that was asked for.
@@ -52,8 +54,10 @@ pub struct Page {
     /// Whether the stream is closed.
     pub closed: bool,
     /// The gap that lies before these batches, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
     /// The stream's head when the page was read.
+    #[serde(skip)]
     pub(crate) head: Seq,
 }
 
@@ -129,6 +133,7 @@ impl History {
     }
 
     async fn forwards(&self, start: Start) -> Result<Page, Error> {
+        let was_draining = self.stream.hub.is_draining();
         let connection = self.stream.connect(start.into()).await?;
         if connection.is_deleted() {
             return Err(Error::stream_deleted());
@@ -137,7 +142,8 @@ impl History {
             return Err(Error::stream_not_found());
         }
         let mut reader = connection.reader;
-        let mut scan = Scan::new(self, reader.position().cursor());
+        let began_at = reader.position().cursor();
+        let mut scan = Scan::new(self, began_at);
         scan.page.gap = connection.gap;
         let mut time_up = pin!(tokio::time::sleep(self.wait.unwrap_or_default()));
         while !scan.is_full() {
@@ -173,6 +179,11 @@ impl History {
         let found = reader.found();
         let head = snapshot::bounds(&found).head;
         let closed = found.is_some_and(|stream| stream.is_closed());
+        // An empty answer that is not held would have a poller spin for the whole drain.
+        let is_idle = scan.page.cursor == began_at && scan.page.gap.is_none() && !closed;
+        if was_draining && self.wait.is_some() && is_idle {
+            return Err(Error::draining());
+        }
         Ok(Page {
             more: scan.page.cursor < head,
             closed,

@@ -1,6 +1,8 @@
 //! The two blobs that only the hub reads: one in each state, and one in each record.
 //!
 //! Both are stored formats. Fields can be added, and none can be renamed or change its meaning.
+//! An older node keeps the unknown fields of a ledger and of its closing, also when the stream is
+//! made again, but not those of a mark: what a mark must gain goes beside it.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -115,10 +117,18 @@ impl Ledger {
         }
     }
 
-    pub(super) fn set_settings(&mut self, settings: &Settings) {
-        let members = serde_json::to_value(settings).and_then(serde_json::from_value);
-        self.settings = members.unwrap_or_default();
+    pub(super) fn has_unknown_settings(&self) -> bool {
+        !self.settings.is_empty() && self.settings.len() > members(&self.settings()).len()
     }
+
+    pub(super) fn set_settings(&mut self, settings: &Settings) {
+        self.settings = members(settings);
+    }
+}
+
+fn members(settings: &Settings) -> BTreeMap<String, Value> {
+    let members = serde_json::to_value(settings).and_then(serde_json::from_value);
+    members.unwrap_or_default()
 }
 
 /// A number of batches, and the bytes of their events.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::ledger::corrupt;
+use super::meters;
 use super::node::Node;
 use super::run::Run;
 use super::snapshot;
@@ -20,8 +21,19 @@ const READ_BYTES: usize = 512 << 10;
 /// run is handed over, since a small cache may have dropped it again before the reader looks.
 pub(super) type Loaded = Result<Option<Arc<Run>>, StoreError>;
 
+/// Readers at the head have a line of their own, or each batch from another node would wait for
+/// a read for everyone who replays.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    Live,
+    Replay,
+}
+
 #[derive(Default)]
-pub(super) struct Wants {
+pub(super) struct Wants([Line; 2]);
+
+#[derive(Default)]
+struct Line {
     cursors: Vec<(Seq, oneshot::Sender<Loaded>)>,
     is_loading: bool,
 }
@@ -31,22 +43,24 @@ pub(super) fn want(
     node: &Arc<Node>,
     topic: &Arc<Topic>,
     state: &mut TopicState,
+    lane: Lane,
     cursor: Seq,
 ) -> oneshot::Receiver<Loaded> {
     let (reply, loaded) = oneshot::channel();
-    state.wants.cursors.push((cursor, reply));
-    if !std::mem::replace(&mut state.wants.is_loading, true) {
+    let line = &mut state.wants.0[lane as usize];
+    line.cursors.push((cursor, reply));
+    if !std::mem::replace(&mut line.is_loading, true) {
         node.runtime
-            .spawn(serve(Arc::clone(node), Arc::clone(topic)));
+            .spawn(serve(Arc::clone(node), Arc::clone(topic), lane));
     }
     loaded
 }
 
-/// Serves in rounds, so that a long replay cannot starve a reader at the head.
-async fn serve(node: Arc<Node>, topic: Arc<Topic>) {
+/// Serves in rounds, so that a long replay cannot starve the others.
+async fn serve(node: Arc<Node>, topic: Arc<Topic>, lane: Lane) {
     loop {
         let mut round = {
-            let wants = &mut topic.lock().wants;
+            let wants = &mut topic.lock().wants.0[lane as usize];
             wants.is_loading = !wants.cursors.is_empty();
             if !wants.is_loading {
                 return;
@@ -79,7 +93,11 @@ fn run_after(runs: &[Arc<Run>], cursor: Seq) -> Option<Arc<Run>> {
 }
 
 async fn read(node: &Node, topic: &Arc<Topic>, cursor: Seq) -> Result<Vec<Arc<Run>>, StoreError> {
-    let known = topic.lock().found.clone();
+    meters::cache_miss();
+    let (known, rollbacks) = {
+        let state = topic.lock();
+        (state.found.clone(), state.rollbacks.count)
+    };
     let began = Moment::now();
     let range = Range::new(Bound::After(cursor), READ_RECORDS, READ_BYTES);
     let (found, records) = node.store.read(&topic.id, range).await?;
@@ -97,7 +115,8 @@ async fn read(node: &Node, topic: &Arc<Topic>, cursor: Seq) -> Result<Vec<Arc<Ru
     }
     let runs = Run::encode(cursor.max(bounds.floor), &records);
     let mut state = topic.lock();
-    if !(state.is_incarnation_of(&found) && state.is_incarnation_of(&known)) {
+    let is_same_log = state.is_incarnation_of(&found) && state.is_incarnation_of(&known);
+    if !is_same_log || state.rollbacks.count != rollbacks {
         return Ok(Vec::new());
     }
     node.topics.cache(&mut state, &runs);

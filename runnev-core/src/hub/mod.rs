@@ -17,9 +17,10 @@ mod stream;
 mod subscription;
 mod writer;
 
-// What is stored, and the guarded way to the store.
+// What is stored, the guarded way to the store, and what is counted.
 mod guard;
 mod ledger;
+pub(crate) mod meters;
 mod node;
 mod snapshot;
 

@@ -30,7 +30,7 @@ pub(super) struct Node {
     pub(super) fresh: FreshReads,
     pub(super) hinted: Hinted,
     pub(super) seats: Arc<Seats>,
-    pub(super) draining: AtomicBool,
+    draining: AtomicBool,
     /// Tells writers to flush and end.
     pub(super) finishing: CancellationToken,
     pub(super) writers: TaskTracker,
@@ -65,6 +65,11 @@ impl Node {
 
     pub(super) fn is_draining(&self) -> bool {
         self.draining.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn drain(&self) {
+        self.draining.store(true, Ordering::SeqCst);
+        self.topics.all().iter().for_each(|topic| topic.wake());
     }
 
     /// Runs `task` on the hub's own runtime until it ends or the hub stops.

@@ -11,7 +11,14 @@ pub(super) struct Draft {
     pub(super) key: Option<String>,
     pub(super) expected_cursor: Option<Seq>,
     pub(super) close: bool,
+    pub(super) fence: Fence,
+    /// An earlier attempt may have been stored after this sequence. Its key must still be kept, or
+    /// nothing can tell whether this one would repeat it.
+    pub(super) tried_after: Option<Seq>,
 }
+
+/// The incarnation that a writer began in. It must not touch a stream that was made again since.
+pub(super) type Fence = Option<u64>;
 
 impl Draft {
     pub(super) fn new(events: Events) -> Self {
@@ -20,6 +27,8 @@ impl Draft {
             key: None,
             expected_cursor: None,
             close: false,
+            fence: None,
+            tried_after: None,
         }
     }
 }
@@ -29,11 +38,11 @@ pub(super) enum Op {
     Publish(Draft),
     /// Outbox rows by id. They share one change, or a later row could pass an earlier one.
     Relay(Vec<(i64, Draft)>),
-    Close(Closing),
+    Close(Closing, Fence),
     Configure(Settings),
     Delete,
     /// A writer is alive.
-    Heartbeat,
+    Heartbeat(Fence),
     Sweep(Sweep),
 }
 
@@ -45,6 +54,8 @@ pub(super) struct Sweep {
     /// The floor through which the store has freed its records.
     pub(super) freed: Seq,
     pub(super) cut: Option<Cut>,
+    /// Not just after an outage, in which a living writer could not make itself heard.
+    pub(super) may_close_idle: bool,
 }
 
 #[derive(Debug)]
@@ -78,6 +89,14 @@ impl Op {
 
     pub(super) fn bytes(&self) -> usize {
         self.drafts().map(|draft| draft.events.len()).sum()
+    }
+
+    pub(super) fn fence(&self) -> Fence {
+        match self {
+            Self::Publish(draft) => draft.fence,
+            Self::Close(_, fence) | Self::Heartbeat(fence) => *fence,
+            _ => None,
+        }
     }
 
     /// Whether it can begin or end an incarnation, which a change does not mix with batches.

@@ -52,13 +52,17 @@ impl<'a> Planner<'a> {
 
     pub(super) fn decide(&mut self, op: &Op) -> Result<Done, Error> {
         let existed = self.stream.as_ref().is_some_and(|stream| !stream.deleted);
+        let incarnation = self.stream.as_ref().map(|stream| stream.ledger.incarnation);
+        if op.fence().is_some() && op.fence() != incarnation {
+            return Err(Error::stream_deleted());
+        }
         match op {
             Op::Publish(draft) => return self.publish(draft).map(Done::Published),
             Op::Relay(rows) => return Ok(Done::Relayed(self.relay(rows))),
-            Op::Close(closing) => self.close(closing)?,
+            Op::Close(closing, _) => self.close(closing)?,
             Op::Configure(settings) => self.configure(settings),
             Op::Delete => self.delete(),
-            Op::Heartbeat => self.heartbeat()?,
+            Op::Heartbeat(_) => self.heartbeat()?,
             Op::Sweep(sweep) => self.sweep(sweep),
         }
         Ok(Done::Changed {
@@ -101,6 +105,11 @@ impl<'a> Planner<'a> {
         let first = draft.key.as_ref().and_then(|key| self.keyed.get(key));
         if let Some(first) = first.filter(|first| first.seq > floor) {
             return repeat(first, draft);
+        }
+        if draft.tried_after.is_some_and(|head| head < floor) {
+            let detail = "the store's answer was lost, and retention has since taken the batches \
+                          that would show whether these events are stored";
+            return Err(Error::new(ErrorKind::CursorExpired, detail));
         }
         if is_closed {
             return Err(Error::stream_closed());
@@ -228,7 +237,7 @@ impl<'a> Planner<'a> {
         }
         if has_come(stream.expires_at(&settings), self.now) {
             self.delete();
-        } else if has_come(stream.idle_at(&settings), self.now) {
+        } else if sweep.may_close_idle && has_come(stream.idle_at(&settings), self.now) {
             stream.ledger.closing = Some(Closing::abandoned());
             stream.ledger.managed_at = self.now.as_millis();
         }

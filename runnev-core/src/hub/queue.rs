@@ -84,8 +84,9 @@ impl Queue {
             alone,
             needs_read: false,
         };
-        // The sweeper bounds itself, and a flood of publishes is when retention matters most.
-        let is_exempt = matches!(request.op, Op::Sweep(_));
+        // The sweeper bounds itself, and a flood of publishes is when retention matters most. A
+        // writer has one heartbeat out at most, and without it the sweeper would take it for dead.
+        let is_exempt = matches!(request.op, Op::Sweep(_) | Op::Heartbeat(_));
 
         let lanes = &mut *self.lanes.lock();
         if lanes.closed {
@@ -150,6 +151,11 @@ impl Queue {
     pub(super) fn close(&self) {
         self.lanes.lock().closed = true;
         self.work.notify_one();
+    }
+
+    /// Drops the requests that no committer will take, so that their callers hear of it.
+    pub(super) fn abandon(&self) {
+        self.lanes.lock().waiting.clear();
     }
 
     pub(super) fn bytes(&self) -> usize {

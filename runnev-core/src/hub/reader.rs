@@ -13,7 +13,8 @@ use tokio::sync::oneshot;
 use tokio::time::Sleep;
 
 use super::Hub;
-use super::loader::{self, Loaded};
+use super::loader::{self, Lane, Loaded};
+use super::meters;
 use super::run::{Run, View, ViewKey};
 use super::snapshot::{self, Found};
 use super::topic::{Topic, incarnation};
@@ -42,6 +43,10 @@ pub(crate) struct Reader {
     slot: usize,
     position: Position,
     incarnation: Option<u64>,
+    /// How many of the topic's rollbacks its position has been checked against.
+    rollbacks: u32,
+    /// Whether it has had to wait for a publish since it last took batches.
+    was_at_head: bool,
     waiting: Waiting,
 }
 
@@ -64,6 +69,8 @@ impl Reader {
             slot,
             position: Position::after(0),
             incarnation: None,
+            rollbacks: 0,
+            was_at_head: false,
             waiting: Waiting::No,
         }
     }
@@ -72,6 +79,7 @@ impl Reader {
     pub(super) fn start_at(&mut self, position: Position, found: &Found) {
         self.position = position;
         self.incarnation = incarnation(found);
+        self.rollbacks = self.topic.lock().rollbacks.count;
     }
 
     pub(crate) fn hub(&self) -> &Hub {
@@ -92,8 +100,15 @@ impl Reader {
         let mut loaded = None;
         loop {
             let mut state = self.topic.lock();
-            if let Some(step) = check(&state.found, self.position, self.incarnation) {
+            let checked = std::mem::replace(&mut self.rollbacks, state.rollbacks.count);
+            if checked != self.rollbacks {
+                // What was read before the rollback may be gone too.
+                (loaded, self.waiting) = (None, Waiting::No);
+            }
+            let is_undone = state.rollbacks.undid(self.position.seq(), checked);
+            if let Some(step) = check(&state.found, self.position, self.incarnation, is_undone) {
                 if let Step::Gap(gap) = &step {
+                    meters::gap(gap.reason);
                     self.position = Position::after(gap.resumed_after);
                     self.incarnation = incarnation(&state.found);
                     self.waiting = Waiting::No;
@@ -103,16 +118,30 @@ impl Reader {
             self.incarnation = incarnation(&state.found);
             let cursor = self.position.cursor();
             if cursor >= snapshot::bounds(&state.found).head {
+                self.was_at_head = true;
                 state.waiters.wait(self.slot, cx.waker());
                 return Poll::Pending;
             }
-            if let Some(run) = loaded.take().or_else(|| state.runs.after(cursor).cloned()) {
+            let cached = || {
+                let hits = &self.hub.node.topics.hits;
+                state
+                    .runs
+                    .after(cursor)
+                    .cloned()
+                    .inspect(|_| hits.increment(1))
+            };
+            if let Some(run) = loaded.take().or_else(cached) {
                 drop(state);
                 return Poll::Ready(Step::Batches(self.advance(run)));
             }
             state.waiters.wait(self.slot, cx.waker());
             if let Waiting::No = self.waiting {
-                let load = loader::want(&self.hub.node, &self.topic, &mut state, cursor);
+                let lane = if self.was_at_head {
+                    Lane::Live
+                } else {
+                    Lane::Replay
+                };
+                let load = loader::want(&self.hub.node, &self.topic, &mut state, lane, cursor);
                 self.waiting = Waiting::ForLoad(load);
             }
             drop(state);
@@ -146,6 +175,7 @@ impl Reader {
 
     fn advance(&mut self, run: Arc<Run>) -> Piece {
         self.hub.node.topics.mark_used(&run);
+        self.was_at_head = false;
         self.waiting = Waiting::No;
         let after = std::mem::replace(&mut self.position, Position::after(run.through));
         Piece {
@@ -184,13 +214,18 @@ impl Reader {
 }
 
 /// What a reader must be told before any more batches, or in place of them.
-fn check(found: &Found, position: Position, following: Option<u64>) -> Option<Step> {
+fn check(
+    found: &Found,
+    position: Position,
+    following: Option<u64>,
+    is_undone: bool,
+) -> Option<Step> {
     if let Some(end) = deleted_meanwhile(found, position, following) {
         return Some(Step::End(end));
     }
     let bounds = snapshot::bounds(found);
     // Another log has the same name now, so the reader's cursor means nothing in it.
-    if following.is_some() && following != incarnation(found) {
+    if is_undone || (following.is_some() && following != incarnation(found)) {
         return Some(Step::Gap(position.jump(GapReason::Ahead, bounds.floor)));
     }
     if let Some(gap) = position.gap(bounds) {

@@ -1,5 +1,6 @@
 //! Publishes the rows that the host put in the store's outbox.
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use indexmap::IndexMap;
 use super::node::Node;
 use super::op::{Done, Draft, Op};
 use super::settle::too_large_for_store;
-use crate::store::OutboxRow;
+use crate::store::{OutboxRow, StoreError, StoreErrorKind};
 use crate::vocabulary::{Error, ErrorKind, Events, Name, StreamId};
 
 const ROWS_PER_PASS: usize = 1000;
@@ -118,6 +119,7 @@ async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result
         });
     rows.truncate(fitting.count());
     let first = rows.first().map(|(row, draft)| (*row, draft.clone()));
+    let ids: Vec<i64> = rows.iter().map(|(row, _)| *row).collect();
     let is_alone = rows.len() == 1;
 
     let mut verdict = node.submit(&id, Op::Relay(rows)).await;
@@ -135,8 +137,20 @@ async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result
             return Ok(vec![(row, too_large_for_store())]);
         }
     }
-    match verdict? {
+    match verdict.or_else(|error| reject_if_damaged(error, ids))? {
         Done::Relayed(rejected) => Ok(rejected),
         other => Err(other.unexpected()),
     }
+}
+
+/// The rows of a damaged stream would pile up at the front of the outbox, and block all others.
+fn reject_if_damaged(error: Error, rows: Vec<i64>) -> Result<Done, Error> {
+    let cause = error.source().and_then(|cause| cause.downcast_ref());
+    if cause.map(StoreError::kind) != Some(StoreErrorKind::Corrupt) {
+        return Err(error);
+    }
+    let damaged = Error::new(ErrorKind::Internal, "the stream is damaged in the store");
+    Ok(Done::Relayed(
+        rows.into_iter().map(|row| (row, damaged.clone())).collect(),
+    ))
 }

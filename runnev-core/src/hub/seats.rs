@@ -1,9 +1,10 @@
-//! Counts the SSE subscriptions, over the node and for each credential.
+//! Counts the SSE subscriptions and long polls, over the node and for each credential.
 //!
 //! The body of a peer that has stopped reading is never polled, so it cannot give its seat back.
 //! When seats run out, those of such peers are taken from outside.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::meters;
 use crate::vocabulary::{Error, ErrorKind};
 
 /// A healthy body is polled at least once a keepalive. This much longer counts as stalled.
@@ -89,6 +91,7 @@ impl Seats {
         taken
             .occupants
             .insert(occupant.number, Arc::clone(&occupant));
+        meters::subscribers(taken.occupants.len());
         Ok(Seat {
             seats: Arc::clone(self),
             occupant,
@@ -134,6 +137,7 @@ impl Taken {
                 self.by_holder.remove(holder);
             }
         }
+        meters::subscribers(self.occupants.len());
     }
 }
 
@@ -144,6 +148,14 @@ impl Seat {
             .polled_at
             .store((now - self.seats.began).as_secs(), Relaxed);
         !self.occupant.is_evicted.load(Relaxed)
+    }
+
+    /// Keeps the seat for as long as this is polled.
+    pub(crate) async fn hold(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(GRACE / 2).await;
+            self.keep(Instant::now());
+        }
     }
 }
 

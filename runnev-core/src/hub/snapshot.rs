@@ -189,6 +189,10 @@ impl Snapshot {
             self.expires_at(&settings),
             self.idle_at(&settings),
             self.forgotten_at(tombstone_ttl),
+            // Only a node of a later release can tell when those fall due, so it must get to look.
+            self.ledger
+                .has_unknown_settings()
+                .then(|| now.plus(Duration::from_secs(1))),
         ];
         times.into_iter().flatten().min().map(|time| time.max(now))
     }

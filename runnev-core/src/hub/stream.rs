@@ -127,8 +127,12 @@ impl Stream {
         Ok(Closing::closed(Some(note)))
     }
 
-    pub(super) async fn close_as(&self, closing: Closing) -> Result<Metadata, Error> {
-        let (found, _) = self.hub.node.change(&self.id, Op::Close(closing)).await?;
+    async fn close_as(&self, closing: Closing) -> Result<Metadata, Error> {
+        let (found, _) = self
+            .hub
+            .node
+            .change(&self.id, Op::Close(closing, None))
+            .await?;
         self.describe(&*existing(found)?).await
     }
 

@@ -10,15 +10,34 @@ use super::op::{Cut, Op, Sweep};
 use super::search::search;
 use super::snapshot::Snapshot;
 use crate::store::Trim;
-use crate::vocabulary::{Error, StreamId};
+use crate::vocabulary::{Error, StreamId, Timestamp};
 
 const STREAMS_PER_PASS: usize = 1000;
 /// Streams that are swept side by side share their commits.
 const STREAMS_AT_ONCE: usize = 250;
-/// After this many calls a long trim lets the other streams have their turn.
-const TRIMS_PER_TURN: usize = 8;
+/// The streams of a pass share these calls, so that a long trim lets the others have their turn.
+const TRIMS_PER_PASS: usize = 256;
+const MAX_TRIMS_PER_TURN: usize = 8;
+/// How many rounds writers get to be heard again after an outage: more than their longest backoff.
+const ROUNDS_OF_GRACE: u8 = 5;
+
+/// What the sweeps of one pass may do.
+#[derive(Clone, Copy)]
+struct Allowance {
+    trims: usize,
+    may_close_idle: bool,
+}
+
+enum Pass {
+    Done,
+    /// More streams may have been due at the same time.
+    Full,
+    Trimming,
+    Failed,
+}
 
 pub(super) async fn run(node: Arc<Node>) {
+    let mut grace = 0_u8;
     loop {
         // Jittered, so that nodes which started together do not sweep in step.
         let pause = node
@@ -26,32 +45,56 @@ pub(super) async fn run(node: Arc<Node>) {
             .poll_interval
             .mul_f64(0.75 + fastrand::f64() / 4.0);
         tokio::time::sleep(pause).await;
-        while pass(&node).await == Trim::More {
+        grace = grace.saturating_sub(1);
+        // Busy streams fall due again at once, and must wait for the next round.
+        let mut due_by = node.now();
+        loop {
+            match pass(&node, due_by, grace == 0).await {
+                Pass::Done => break,
+                Pass::Full if grace == 0 => {}
+                Pass::Trimming => due_by = node.now(),
+                Pass::Full => break,
+                Pass::Failed => {
+                    grace = ROUNDS_OF_GRACE + 1;
+                    break;
+                }
+            }
             tokio::task::yield_now().await;
         }
     }
 }
 
-/// Sweeps the streams that have been due longest, and says whether to go on at once.
-async fn pass(node: &Node) -> Trim {
-    let Ok(due) = node.store.due(node.now(), STREAMS_PER_PASS).await else {
-        return Trim::Done;
+/// Sweeps the streams that have been due longest.
+async fn pass(node: &Node, due_by: Timestamp, may_close_idle: bool) -> Pass {
+    let Ok(due) = node.store.due(due_by, STREAMS_PER_PASS).await else {
+        return Pass::Failed;
     };
-    let is_full = due.len() >= STREAMS_PER_PASS;
+    let count = due.len();
+    let allowance = Allowance {
+        trims: (TRIMS_PER_PASS / count.max(1)).clamp(1, MAX_TRIMS_PER_TURN),
+        may_close_idle,
+    };
     let results: Vec<Result<Trim, Error>> = futures_util::stream::iter(due)
-        .map(|id| async move { sweep(node, &id).await })
+        .map(|id| async move { sweep(node, &id, allowance).await })
         .buffer_unordered(STREAMS_AT_ONCE)
         .collect()
         .await;
     // Failures are logged where they happen, and their streams stay due for the next round.
-    let goes_on = results
-        .into_iter()
-        .flatten()
-        .any(|trim| is_full || trim == Trim::More);
-    if goes_on { Trim::More } else { Trim::Done }
+    let swept: Vec<Trim> = results.into_iter().flatten().collect();
+    match count {
+        0 => Pass::Done,
+        _ if swept.is_empty() => Pass::Failed,
+        _ if swept.contains(&Trim::More) => Pass::Trimming,
+        STREAMS_PER_PASS.. => Pass::Full,
+        _ => Pass::Done,
+    }
 }
 
-async fn sweep(node: &Node, id: &StreamId) -> Result<Trim, Error> {
+async fn sweep(node: &Node, id: &StreamId, allowance: Allowance) -> Result<Trim, Error> {
+    let Allowance {
+        trims,
+        may_close_idle,
+    } = allowance;
     let Some(stream) = node.fresh.state(&node.topics.open(id)).await? else {
         return Ok(Trim::Done);
     };
@@ -60,6 +103,7 @@ async fn sweep(node: &Node, id: &StreamId) -> Result<Trim, Error> {
         incarnation,
         freed: 0,
         cut: cut(node, id, &stream).await?,
+        may_close_idle,
     };
     // A full store may refuse even this change, and freeing what is gone already is the way out.
     let (swept, _) = match node.change(id, Op::Sweep(first)).await {
@@ -69,12 +113,13 @@ async fn sweep(node: &Node, id: &StreamId) -> Result<Trim, Error> {
     let Some(stream) = swept.filter(|stream| stream.ledger.freed < stream.floor) else {
         return Ok(Trim::Done);
     };
-    for _ in 0..TRIMS_PER_TURN {
+    for _ in 0..trims {
         if node.store.trim(id).await? == Trim::Done {
             let last = Sweep {
                 incarnation,
                 freed: stream.floor,
                 cut: None,
+                may_close_idle,
             };
             node.change(id, Op::Sweep(last)).await?;
             return Ok(Trim::Done);

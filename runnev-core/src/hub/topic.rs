@@ -12,7 +12,7 @@ use super::runs::Runs;
 use super::snapshot::Found;
 use super::turn::Turn;
 use super::waiters::Waiters;
-use crate::vocabulary::StreamId;
+use crate::vocabulary::{Seq, StreamId};
 
 /// A moment in this process, only for putting store calls in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -38,6 +38,7 @@ pub(super) struct TopicState {
     learned_at: Moment,
     /// Whether a commit may be planned on `found` without asking the store first.
     pub(super) is_plannable: bool,
+    pub(super) rollbacks: Rollbacks,
     pub(super) runs: Runs,
     pub(super) waiters: Waiters,
     pub(super) wants: Wants,
@@ -45,6 +46,25 @@ pub(super) struct TopicState {
     /// For how many more rounds of housekeeping it is kept unused, and its cache unread.
     pub(super) keep_rounds: u8,
     pub(super) cache_rounds: u8,
+}
+
+/// The times that the store was seen to forget commits, as after a failover. New batches may take
+/// the old numbers before a reader has looked, so the head alone would not tell it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rollbacks {
+    pub(super) count: u32,
+    last_head: Seq,
+}
+
+impl Rollbacks {
+    /// Whether batch `seq` may have been undone since there were `count` of them.
+    pub(super) fn undid(self, seq: Seq, count: u32) -> bool {
+        match self.count.wrapping_sub(count) {
+            0 => false,
+            1 => seq > self.last_head,
+            _ => seq > 0,
+        }
+    }
 }
 
 impl Topic {
@@ -106,6 +126,13 @@ impl TopicState {
         // after the known state was seen: then the stream was made again, or the store restored.
         if !is_later && began < self.learned_at {
             return false;
+        }
+        if let Some(stream) = found
+            && !is_later
+            && self.is_incarnation_of(found)
+        {
+            self.rollbacks.count = self.rollbacks.count.wrapping_add(1);
+            self.rollbacks.last_head = stream.head;
         }
         match found {
             Some(stream) if is_later => self.runs.drop_through(stream.floor),

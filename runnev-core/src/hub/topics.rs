@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::meters;
 use super::run::Run;
 use super::runs::Runs;
 use super::topic::{Topic, TopicState};
@@ -26,6 +27,7 @@ pub(super) struct Topics {
     /// Rises with each run that is cached: the clock by which runs age.
     age: AtomicU64,
     evicting: Mutex<()>,
+    pub(super) hits: metrics::Counter,
 }
 
 impl Topics {
@@ -37,6 +39,7 @@ impl Topics {
             at_most: AtomicUsize::new(0),
             age: AtomicU64::new(0),
             evicting: Mutex::new(()),
+            hits: meters::cache_hits(),
         }
     }
 
@@ -55,8 +58,10 @@ impl Topics {
         self.map.lock().values().cloned().collect()
     }
 
-    /// Lets go of the topics and caches that have not been used for a while.
-    pub(super) fn keep_house(&self) {
+    /// Lets go of the topics and caches that have not been used for a while, and says how many
+    /// bytes stay cached.
+    pub(super) fn keep_house(&self) -> usize {
+        let mut cached_bytes = 0;
         let mut map = self.map.lock();
         map.retain(|_, topic| {
             // The map's lock is held, so nobody can take a reference to one that has no other.
@@ -69,10 +74,12 @@ impl Topics {
                 state.runs = Runs::default();
             }
             state.keep_rounds = state.keep_rounds.saturating_sub(1);
+            cached_bytes += state.runs.iter().map(|run| run.weight()).sum::<usize>();
             is_used || state.keep_rounds > 0
         });
         let room = map.len() * 2;
         map.shrink_to(room);
+        cached_bytes
     }
 
     /// Adds runs to a topic's cache. Call [`Self::enforce_budget`] once its lock is released.

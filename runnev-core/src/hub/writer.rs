@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
@@ -8,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::Stream;
 use super::ledger::Closing;
 use super::writer_task::{self, Command, Health};
-use crate::vocabulary::{Error, ErrorKind, Events};
+use crate::vocabulary::{Error, ErrorKind, Events, Seq};
 
 /// How much may be sent and not yet committed.
 const BUFFER_BYTES: u32 = 1 << 20;
@@ -19,7 +20,8 @@ const EVENT_BYTES: usize = 128;
 ///
 /// What is sent while a commit is in flight goes into the next batch, in order. Batches are retried
 /// under idempotency keys for up to a minute. While a writer lives, its stream does not count as
-/// idle. If it is dropped unfinished, it commits what was sent and closes the stream as abandoned.
+/// idle, though a `ttl` still runs from the last publish. If it is dropped unfinished, it commits what was sent and closes the stream as abandoned,
+/// unless it was told to [keep it open](Writer::keep_open).
 ///
 /// ```
 /// # use runnev_core::{Hub, store::MemoryStore};
@@ -48,6 +50,7 @@ impl Writer {
         let health = Arc::new(Health {
             failure: OnceLock::new(),
             ended: CancellationToken::new(),
+            keeps_open: AtomicBool::new(false),
         });
         let node = &stream.hub.node;
         let task = writer_task::run(stream.clone(), inbox, Arc::clone(&health));
@@ -58,6 +61,13 @@ impl Writer {
             room: Arc::new(Semaphore::new(BUFFER_BYTES as usize)),
             health,
         }
+    }
+
+    /// For a stream that outlives its producer: when this writer is dropped or fails, or the hub
+    /// shuts down, the stream stays open. What was sent is still committed.
+    pub fn keep_open(self) -> Self {
+        self.health.keeps_open.store(true, Ordering::SeqCst);
+        self
     }
 
     /// Hands one event over. This waits for room in a buffer of 1 MiB, not for the commit: only
@@ -71,20 +81,21 @@ impl Writer {
         }
     }
 
-    /// Waits until everything that was sent is committed.
-    pub async fn flush(&self) -> Result<(), Error> {
+    /// Waits until everything that was sent is committed, and gives the cursor that covers it.
+    pub async fn flush(&self) -> Result<Seq, Error> {
         let (reply, done) = oneshot::channel();
         self.command(0, |room| Command::Flush(reply, room)).await?;
         done.await.map_err(|_| self.failure())
     }
 
-    /// Commits everything that was sent, and closes the stream.
-    pub async fn finish(self) -> Result<(), Error> {
+    /// Commits everything that was sent, closes the stream, and gives the cursor as
+    /// [`Writer::flush`] does.
+    pub async fn finish(self) -> Result<Seq, Error> {
         self.finish_as(Closing::closed(None)).await
     }
 
     /// Finishes with a note for the stream's readers.
-    pub async fn finish_with_note(self, note: impl Into<String>) -> Result<(), Error> {
+    pub async fn finish_with_note(self, note: impl Into<String>) -> Result<Seq, Error> {
         let closing = self.stream.closing_with(note.into())?;
         self.finish_as(closing).await
     }
@@ -97,7 +108,7 @@ impl Writer {
         self.failure()
     }
 
-    async fn finish_as(self, closing: Closing) -> Result<(), Error> {
+    async fn finish_as(self, closing: Closing) -> Result<Seq, Error> {
         let (reply, done) = oneshot::channel();
         self.command(0, |_| Command::Finish(closing, reply)).await?;
         done.await.map_err(|_| self.failure())

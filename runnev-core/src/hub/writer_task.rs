@@ -1,8 +1,8 @@
 //! The background half of a [`Writer`](super::Writer).
 
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::ledger::Closing;
-use super::op::Op;
+use super::op::{Done, Draft, Fence, Op};
 use super::reader::Reader;
-use super::{Publish, Stream};
+use super::topic::incarnation;
+use super::{Stream, snapshot};
 use crate::resume::Start;
-use crate::vocabulary::{EndReason, Error, ErrorKind, Events};
+use crate::vocabulary::{EndReason, Error, ErrorKind, Events, Seq};
 
 const RETRY_FOR: Duration = Duration::from_secs(60);
 /// How often a silent writer looks whether its stream has been given an idle limit meanwhile.
@@ -23,14 +24,15 @@ const IDLE_CHECK: Duration = Duration::from_millis(250);
 
 pub(super) enum Command {
     Send(Events, OwnedSemaphorePermit),
-    Flush(oneshot::Sender<()>, OwnedSemaphorePermit),
-    Finish(Closing, oneshot::Sender<()>),
+    Flush(oneshot::Sender<Seq>, OwnedSemaphorePermit),
+    Finish(Closing, oneshot::Sender<Seq>),
 }
 
 pub(super) struct Health {
     /// Set before any reply is dropped, so that whoever waited for one finds the cause.
     pub(super) failure: OnceLock<Error>,
     pub(super) ended: CancellationToken,
+    pub(super) keeps_open: AtomicBool,
 }
 
 struct Task {
@@ -38,6 +40,9 @@ struct Task {
     inbox: mpsc::UnboundedReceiver<Command>,
     /// A command that was taken from the inbox and is not done yet.
     held: Option<Command>,
+    fence: Fence,
+    /// The writer's newest batch, or the head that it found.
+    cursor: Seq,
     key_prefix: u128,
     batches: u64,
     heard_at: Instant,
@@ -54,11 +59,13 @@ pub(super) async fn run(
         stream,
         inbox,
         held: None,
+        fence: None,
+        cursor: 0,
         key_prefix,
         batches: 0,
         heard_at,
     };
-    let Err(error) = task.write().await else {
+    let Err(error) = task.write(&health).await else {
         return;
     };
     let has_ended = matches!(
@@ -67,16 +74,16 @@ pub(super) async fn run(
     );
     let _ = health.failure.set(error);
     health.ended.cancel();
-    let stream = task.stream.clone();
+    let (Stream { hub, id }, abandon) = (task.stream.clone(), task.closing(Closing::abandoned()));
     drop(task);
-    if !has_ended {
+    if !has_ended && !health.keeps_open.load(Ordering::SeqCst) {
         // If this fails too, only the stream's idle limit can tell its readers.
-        let _ = stream.close_as(Closing::abandoned()).await;
+        let _ = hub.node.change(&id, abandon).await;
     }
 }
 
 impl Task {
-    async fn write(&mut self) -> Result<(), Error> {
+    async fn write(&mut self, health: &Health) -> Result<(), Error> {
         // This makes the stream, so that it shows as abandoned even if no event ever comes.
         self.heartbeat().await?;
         let mut watcher = retry(&self.stream, || self.stream.connect(Start::Head.into()))
@@ -84,14 +91,12 @@ impl Task {
             .reader;
         loop {
             match self.next_command(&mut watcher).await? {
-                Some(Command::Send(event, room)) => self.publish(event, room).await?,
-                Some(Command::Flush(reply, _room)) => drop(reply.send(())),
+                Some(Command::Send(event, room)) => self.publish(event, room, &watcher).await?,
+                Some(Command::Flush(reply, _room)) => drop(reply.send(self.cursor)),
                 Some(Command::Finish(closing, reply)) => {
-                    let closed =
-                        retry(&self.stream, || self.stream.close_as(closing.clone())).await;
-                    return match closed {
-                        Ok(_) => {
-                            let _ = reply.send(());
+                    return match self.close(&closing).await {
+                        Ok(()) => {
+                            let _ = reply.send(self.cursor);
                             Ok(())
                         }
                         Err(error) => {
@@ -100,22 +105,14 @@ impl Task {
                         }
                     };
                 }
-                None => {
-                    return retry(&self.stream, || self.stream.close_as(Closing::abandoned()))
-                        .await
-                        .map(drop);
-                }
+                None if health.keeps_open.load(Ordering::SeqCst) => return Ok(()),
+                None => return self.close(&Closing::abandoned()).await,
             }
         }
     }
 
     /// `None` once the writer is dropped or the hub shuts down, and everything sent is done.
     async fn next_command(&mut self, watcher: &mut Reader) -> Result<Option<Command>, Error> {
-        // A writer that is never idle must not go on in, or close, a stream that was made again.
-        let end = poll_fn(|cx| Poll::Ready(watcher.poll_end(cx))).await;
-        if matches!(end, Poll::Ready(end) if end.reason == EndReason::Deleted) {
-            return Err(Error::stream_deleted());
-        }
         if let Some(command) = self.held.take() {
             return Ok(Some(command));
         }
@@ -145,6 +142,7 @@ impl Task {
         &mut self,
         first: Events,
         mut room: OwnedSemaphorePermit,
+        watcher: &Reader,
     ) -> Result<(), Error> {
         let node = &self.stream.hub.node;
         let limits = node.config.events;
@@ -167,21 +165,61 @@ impl Task {
             }
         }
         self.batches += 1;
-        let key = format!("writer-{:032x}-{}", self.key_prefix, self.batches);
-        let events = Events::join(&parts);
-        retry(&self.stream, || {
-            Publish::new(self.stream.clone(), Ok(events.clone()))
-                .key(&key)
-                .send()
-        })
-        .await?;
+        let draft = Draft {
+            key: Some(format!("writer-{:032x}-{}", self.key_prefix, self.batches)),
+            fence: self.fence,
+            ..Draft::new(Events::join(&parts))
+        };
+        let tried_after = OnceLock::new();
+        let attempt = || self.attempt(&draft, &tried_after, watcher);
+        self.cursor = retry(&self.stream, attempt).await?;
         self.heard_at = Instant::now();
         Ok(())
     }
 
+    async fn attempt(
+        &self,
+        draft: &Draft,
+        tried_after: &OnceLock<Seq>,
+        watcher: &Reader,
+    ) -> Result<Seq, Error> {
+        let Stream { hub, id } = &self.stream;
+        let head = snapshot::bounds(&watcher.found()).head;
+        let draft = Draft {
+            tried_after: tried_after.get().copied(),
+            ..draft.clone()
+        };
+        let error = match hub.node.submit(id, Op::Publish(draft)).await {
+            Ok(Done::Published(receipt)) => return Ok(receipt.seq),
+            Ok(other) => other.unexpected(),
+            Err(error) => error,
+        };
+        match error.kind() {
+            ErrorKind::StoreUnavailable => _ = tried_after.set(head),
+            // A writer that finds no room is still alive.
+            ErrorKind::Overloaded => drop(hub.node.change(id, Op::Heartbeat(self.fence)).await),
+            _ => {}
+        }
+        Err(error)
+    }
+
+    fn closing(&self, closing: Closing) -> Op {
+        Op::Close(closing, self.fence)
+    }
+
+    async fn close(&self, closing: &Closing) -> Result<(), Error> {
+        let Stream { hub, id } = &self.stream;
+        let close = || hub.node.change(id, self.closing(closing.clone()));
+        retry(&self.stream, close).await.map(drop)
+    }
+
     async fn heartbeat(&mut self) -> Result<(), Error> {
         let Stream { hub, id } = &self.stream;
-        retry(&self.stream, || hub.node.change(id, Op::Heartbeat)).await?;
+        let heartbeat = || hub.node.change(id, Op::Heartbeat(self.fence));
+        let (found, _) = retry(&self.stream, heartbeat).await?;
+        if self.fence.is_none() {
+            (self.fence, self.cursor) = (incarnation(&found), snapshot::bounds(&found).head);
+        }
         self.heard_at = Instant::now();
         Ok(())
     }

@@ -66,7 +66,7 @@ impl OnGap {
 ///     .sources([Source::LastEventId, Source::Cursor])
 ///     .default_start(Start::Last(50));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct ResumePolicy {
     pub(crate) sources: Vec<Source>,
     default_start: Start,

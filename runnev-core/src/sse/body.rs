@@ -100,7 +100,10 @@ impl http_body::Body for SseBody {
 }
 
 fn after_panic(live: &Live) -> Vec<u8> {
-    tracing::error!("a subscription's hook panicked, so its response ends");
+    tracing::error!(
+        request_id = live.request_id,
+        "a subscription's hook panicked, so its response ends"
+    );
     let mut out = Vec::new();
     write_retry(&mut out, &live.reader.hub().config().reconnect_delay);
     out

@@ -31,6 +31,7 @@ pub(super) struct Encoder {
     render: Option<Render>,
     /// Whether the reader has moved on since the last id that the client was sent.
     is_id_behind: bool,
+    has_sent_id: bool,
 }
 
 /// A position as this connection spells it.
@@ -56,6 +57,7 @@ impl Encoder {
             has_control_events: control || !one_per_event,
             render,
             is_id_behind: false,
+            has_sent_id: false,
         }
     }
 
@@ -67,9 +69,16 @@ impl Encoder {
         self.is_id_behind
     }
 
+    /// Whether the client has no id that says where the reader is.
+    pub(super) fn owes_id(&self) -> bool {
+        self.is_id_behind || !self.has_sent_id
+    }
+
     /// The frames of a piece. They are shared with other subscribers wherever they can be.
     pub(super) fn batches(&mut self, reader: &Reader, piece: &Piece) -> Bytes {
         let Piece { run, from, after } = piece;
+        // If these batches yield no id, it is behind.
+        self.has_sent_id = true;
         if self.render.is_some() || after.cursor() != after.seq() {
             let mut out = Vec::new();
             for batch in run.batches_from(*from) {
@@ -107,6 +116,7 @@ impl Encoder {
             is_opaque: self.key.one_per_event,
         });
         self.is_id_behind &= id.is_none();
+        self.has_sent_id |= id.is_some();
         // A hook that only knows batches must not make a gap or an end go unsaid.
         if let Some(message) = self.render.as_mut().and_then(|render| render(item)) {
             return message.write(out, id);

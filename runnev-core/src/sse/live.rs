@@ -11,7 +11,7 @@ use super::encoder::Encoder;
 use super::frame::{KEEPALIVE, write_retry};
 use crate::hub::{Reader, Seat, Step};
 use crate::resume::{OnGap, Position};
-use crate::vocabulary::{End, Gap, Item, Timestamp, UnauthorizedReason};
+use crate::vocabulary::{End, Gap, GapReason, Item, MAX_SEQ, Timestamp, UnauthorizedReason};
 
 pub(crate) type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -24,6 +24,7 @@ pub(super) struct Live {
     pub(super) reader: Reader,
     pub(super) encoder: Encoder,
     pub(super) seat: Seat,
+    pub(super) request_id: Box<str>,
     pub(super) on_gap: OnGap,
     pub(super) heartbeat: bool,
     pub(super) revocations: Vec<Signal>,
@@ -105,10 +106,19 @@ impl Live {
     }
 
     fn gap(&mut self, gap: Gap) -> Output {
+        tracing::debug!(
+            request_id = self.request_id,
+            ?gap,
+            "a subscription met a gap"
+        );
         let mut out = Vec::new();
         if self.on_gap == OnGap::Fail {
             // Without an id the client comes back with its old one, and is refused.
-            self.encoder.control(&mut out, &Item::Gap(gap), None);
+            // But a log that began anew may reach that id meanwhile, so a client that cannot be
+            // told gets one that stays ahead.
+            let is_unsaid = gap.reason == GapReason::Ahead && !self.encoder.has_control_events();
+            let id = is_unsaid.then_some(Position::after(MAX_SEQ));
+            self.encoder.control(&mut out, &Item::Gap(gap), id);
             return Output::Last(out);
         }
         self.encoder
@@ -117,12 +127,12 @@ impl Live {
     }
 
     fn end(&mut self, end: End) -> Vec<u8> {
-        let head = Position::after(end.cursor);
         // Where the end goes unsaid, its id must not carry the client past deleted batches.
         let id = if self.encoder.has_control_events() {
-            Some(head)
+            Some(Position::after(end.cursor))
         } else {
-            Some(head).filter(|&head| self.encoder.is_id_behind() && self.reader.position() == head)
+            // A client without any id would come back for ever, and never get its 204.
+            Some(self.reader.position()).filter(|_| self.encoder.owes_id())
         };
         let mut out = Vec::new();
         self.encoder.control(&mut out, &Item::End(end), id);

@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tokio::time::Instant;
 
-use super::SseBody;
 use super::encoder::{Encoder, Format, Render};
 use super::frame::OPENING;
 use super::live::{Live, Signal};
+use super::{SseBody, report_refusal};
 use crate::hub::{Hub, Quota, Stream};
 use crate::resume::{OnGap, Origin, ResumePolicy};
 use crate::vocabulary::{Error, ErrorKind, Filter, Item, Timestamp};
@@ -25,6 +25,7 @@ pub(crate) struct Options {
     pub(crate) revocations: Vec<Signal>,
     pub(crate) expires_at: Option<Timestamp>,
     pub(crate) quota: Option<Quota>,
+    pub(crate) request_id: Box<str>,
 }
 
 /// `asked` is what the request says about its start, in the order of the policy's sources.
@@ -34,15 +35,17 @@ pub(crate) async fn open(
     options: Options,
     asked: &[Origin],
 ) -> Result<Option<SseBody>, Error> {
+    let request_id = options.request_id.clone();
     let opened = connect(stream, options, asked).await;
-    opened.or_else(|error| SseBody::for_trouble(stream.hub(), error).map(Some))
+    opened.or_else(|error| SseBody::for_trouble(stream.hub(), error, &request_id).map(Some))
 }
 
 impl SseBody {
     /// The body that tells a client to come back, if `error` is one that passes.
-    pub(crate) fn for_trouble(hub: &Hub, error: Error) -> Result<Self, Error> {
+    pub(crate) fn for_trouble(hub: &Hub, error: Error, request_id: &str) -> Result<Self, Error> {
         match error.kind() {
             kind @ (ErrorKind::Draining | ErrorKind::StoreUnavailable | ErrorKind::Overloaded) => {
+                report_refusal(&error, request_id);
                 Ok(Self::unavailable(hub, kind))
             }
             _ => Err(error),
@@ -84,11 +87,19 @@ async fn connect(
     };
     on_gap.check(connection.gap.as_ref())?;
 
+    tracing::debug!(
+        request_id = options.request_id,
+        stream = %stream.id(),
+        cursor = connection.reader.position().cursor(),
+        gap = connection.gap.as_ref().map(tracing::field::debug),
+        "a subscription began"
+    );
     let now = Instant::now();
     let mut live = Live {
         reader: connection.reader,
         encoder,
         seat,
+        request_id: options.request_id,
         on_gap,
         heartbeat: options.heartbeat,
         revocations: options.revocations,

@@ -106,53 +106,64 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
-/// For a store that is chosen at run time, or shared.
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
-        (**self).commit(changes).await
-    }
+macro_rules! forward_through {
+    ($pointer:ident) => {
+        #[async_trait]
+        impl<S: Store + ?Sized> Store for $pointer<S> {
+            async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
+                (**self).commit(changes).await
+            }
 
-    async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
-        (**self).state(streams).await
-    }
+            async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
+                (**self).state(streams).await
+            }
 
-    async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
-        (**self).read(stream, range).await
-    }
+            async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
+                (**self).read(stream, range).await
+            }
 
-    async fn find_keys(
-        &self,
-        keys: &[(StreamId, String)],
-    ) -> Result<Vec<Option<Record>>, StoreError> {
-        (**self).find_keys(keys).await
-    }
+            async fn find_keys(
+                &self,
+                keys: &[(StreamId, String)],
+            ) -> Result<Vec<Option<Record>>, StoreError> {
+                (**self).find_keys(keys).await
+            }
 
-    async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
-        (**self).trim(stream).await
-    }
+            async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
+                (**self).trim(stream).await
+            }
 
-    async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
-        (**self).list(listing).await
-    }
+            async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
+                (**self).list(listing).await
+            }
 
-    async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
-        (**self).due(now, limit).await
-    }
+            async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
+                (**self).due(now, limit).await
+            }
 
-    async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
-        (**self).watch(hints).await
-    }
+            async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
+                (**self).watch(hints).await
+            }
 
-    fn limits(&self) -> Limits {
-        (**self).limits()
-    }
+            fn limits(&self) -> Limits {
+                (**self).limits()
+            }
 
-    async fn outbox(&self, limit: usize, max_bytes: usize) -> Result<Vec<OutboxRow>, StoreError> {
-        (**self).outbox(limit, max_bytes).await
-    }
+            async fn outbox(
+                &self,
+                limit: usize,
+                max_bytes: usize,
+            ) -> Result<Vec<OutboxRow>, StoreError> {
+                (**self).outbox(limit, max_bytes).await
+            }
 
-    async fn reject_outbox_row(&self, id: i64, reason: &str) -> Result<(), StoreError> {
-        (**self).reject_outbox_row(id, reason).await
-    }
+            async fn reject_outbox_row(&self, id: i64, reason: &str) -> Result<(), StoreError> {
+                (**self).reject_outbox_row(id, reason).await
+            }
+        }
+    };
 }
+
+// For a store that is chosen at run time, or shared.
+forward_through!(Box);
+forward_through!(Arc);

@@ -4,6 +4,8 @@ use super::{Record, State};
 use crate::vocabulary::{Name, Seq};
 
 /// Where a read begins, and which way it runs. The sequence itself is left out, and need not exist.
+///
+/// There will never be another variant, so a store can match on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bound {
     /// The records above this sequence, oldest first.
@@ -99,6 +101,7 @@ impl Listing {
 
 /// How far a trim got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Trim {
     /// Nothing is left to free.
     Done,

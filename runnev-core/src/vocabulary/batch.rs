@@ -1,13 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::{Error as _, SerializeStruct};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::{Error, ErrorKind, Filter, Seq, Timestamp, json};
 
 /// One publish: one or more events, stored whole.
 ///
-/// It displays as the protocol's JSON, `{"seq":7,"ts":"…","events":[…]}`.
+/// It displays and, with `serde_json`, serializes as the protocol's JSON, `{"seq":7,"ts":"…","events":[…]}`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
     seq: Seq,
@@ -84,7 +86,21 @@ impl fmt::Display for Batch {
     }
 }
 
-/// One event of a [`Batch`].
+impl Serialize for Batch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut batch = serializer.serialize_struct("Batch", 3)?;
+        batch.serialize_field("seq", &self.seq)?;
+        batch.serialize_field("ts", &self.ts)?;
+        batch.serialize_field("events", raw::<S>(&self.events)?)?;
+        batch.end()
+    }
+}
+
+fn raw<S: Serializer>(json: &str) -> Result<&RawValue, S::Error> {
+    serde_json::from_str(json).map_err(S::Error::custom)
+}
+
+/// One event of a [`Batch`]. With `serde_json`, it serializes as it was published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     seq: Seq,
@@ -111,6 +127,12 @@ impl Event {
     /// Converts the event. One that does not fit the type is [`ErrorKind::InvalidJson`].
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         convert(&self.json, self.seq)
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        raw::<S>(&self.json)?.serialize(serializer)
     }
 }
 

@@ -50,9 +50,9 @@ pub enum ErrorKind {
     IdempotencyMismatch,
     /// The credential holds as many subscriptions as it may.
     TooManySubscriptions,
-    /// A sequencer or hook of the host failed, or the store holds something unreadable.
+    /// A sequencer, a hook or other code of the host failed.
     Internal,
-    /// The store failed. A batch may or may not be stored: retry under the same key.
+    /// The store failed, or is damaged. A batch may or may not be stored: retry under the same key.
     StoreUnavailable,
     /// There is no room now. Nothing was stored.
     Overloaded,
@@ -123,6 +123,12 @@ impl Error {
             cursor: None,
             source: None,
         }
+    }
+
+    /// A failure of the host's own, for a handler that answers with a problem:
+    /// `.map_err(Error::internal)`. It is logged, and the client gets a 500 that tells nothing.
+    pub fn internal(source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        Self::new(ErrorKind::Internal, "the server failed").with_source(source)
     }
 
     /// Keeps the cause, for logs. Clients do not get to see it.

@@ -23,7 +23,13 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|error| {
         if error.is_data() {
             // The message quotes the offending value, which can be as long as the body.
-            Error::invalid_request(format!("{:.400}", error.to_string()))
+            let place = format!(" at line {} column {}", error.line(), error.column());
+            let message = error.to_string();
+            let message = message
+                .trim_end_matches(&place)
+                .replace("a nonzero u64", "a positive whole number")
+                .replace("expected u64", "expected a whole number");
+            Error::invalid_request(format!("{message:.400}{place}"))
         } else {
             Error::new(
                 ErrorKind::InvalidJson,

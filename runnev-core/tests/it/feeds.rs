@@ -146,3 +146,17 @@ fn a_feed_cannot_take_the_protocols_names() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn bare_events_end_with_an_id_so_that_a_browser_gets_its_204() {
+    let rig = Rig::new();
+    rig.stream("empty").close().await.unwrap();
+    rig.fill("deleted", 2).await;
+    rig.stream("deleted").delete().await.unwrap();
+    for name in ["empty", "deleted"] {
+        let target = format!("/streams/{name}?format=events&start=oldest");
+        let text = rig.follow(&target, "").await.text().await;
+        let id = crate::support::frames(&text).remove(0).id.unwrap();
+        assert_eq!(rig.follow(&target, &id).await.status, 204);
+    }
+}

@@ -12,8 +12,8 @@ use crate::support::{Rig, outline};
 
 const TOKEN_UNDER_SECRET: &str = "\
     rnv1.eyJrZXkiOiJuVWx6VkFYZTNzdTkiLCJwcm9qZWN0IjoiZGVmYXVsdCIsInN0cmVhbXMiOlsicyJ\
-    dLCJhY3Rpb25zIjpbInJlYWQiXSwiZXhwaXJlcyI6MTc4NTg0NDkzMzQxOH0.QyqUIDvqvehfcah2TfM\
-    1B_rlReMfXrnSSdMbsXRIS5o";
+    dLCJhY3Rpb25zIjpbInJlYWQiXSwiZXhwaXJlcyI6MTc4NTg0NDkzMzQxOH0.GF608tZRUgxcHXbZGAg\
+    UcEjpn5dgj-7C-0YepnNEiIU";
 
 #[tokio::test(start_paused = true)]
 async fn opaque_ids_keep_their_spelling_and_meaning() {
@@ -107,4 +107,29 @@ async fn a_stream_in_a_newer_format_is_refused_and_left_alone() {
         .unwrap()
         .remove(0);
     assert_eq!(state.unwrap().version, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_hash_of_a_long_key_does_not_sign_like_the_key() {
+    use sha2::Digest;
+
+    let (rig, key) = (Rig::new(), "k".repeat(100));
+    let token = async |secret: &[u8]| {
+        let keys = Keys::new([Key::new(&key, Grant::all())]).token_secret(secret);
+        let api = Api::new(rig.hub.clone(), keys);
+        let token = api.token(&key, TokenRequest::new([Pattern::all()])).await;
+        token.unwrap().as_str().to_owned()
+    };
+    assert_eq!(token(b"").await, token(key.as_bytes()).await);
+    assert_ne!(token(b"").await, token(&sha2::Sha256::digest(&key)).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_with_a_later_releases_setting_stays_due() {
+    let rig = Rig::new();
+    plant(&rig, json!({"r": 1, "i": 7, "c": 5, "s": {"later": 2}})).await;
+    rig.fill("s", 1).await;
+    tokio::time::sleep(10 * crate::support::SECOND).await;
+    let state = rig.store.state(&[rig.stream("s").id().clone()]).await;
+    assert!(state.unwrap().remove(0).unwrap().due_at.is_some());
 }

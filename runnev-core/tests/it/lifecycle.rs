@@ -272,3 +272,16 @@ async fn the_sweeper_leaves_alone_what_is_not_due_and_finishes_a_failed_trim() {
     assert_eq!(rig.store.find_keys(&key).await.unwrap(), [None]);
     assert_eq!(rig.store.due(rig.clock.now(), 10).await.unwrap(), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_lies_between_an_id_and_the_oldest_is_expired_and_not_skipped() {
+    let rig = Rig::new();
+    rig.send("PUT /streams/s", &[], r#"{"max_batches":1}"#)
+        .await;
+    rig.fill("s", 4).await;
+    tokio::time::sleep(5 * SECOND).await;
+    let answer = rig
+        .follow("/streams/s?cursor=oldest&on_gap=fail", "1")
+        .await;
+    assert_eq!(answer.problem().await, (410, "cursor_expired".into()));
+}

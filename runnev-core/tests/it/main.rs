@@ -1,6 +1,7 @@
 //! The tests of the public API.
 
 mod access;
+mod bounds;
 mod broken_stores;
 mod feeds;
 mod formats;
@@ -10,6 +11,8 @@ mod kit_faults;
 mod kit_flawed;
 mod kit_memory;
 mod lifecycle;
+mod meters;
+mod outages;
 mod parsers;
 mod publishing;
 mod resuming;

@@ -2,7 +2,7 @@ use runnev_core::testing::{Fault, Operation};
 use runnev_core::{EndReason, ErrorKind, Pattern, Settings};
 use tokio::time::{sleep, timeout};
 
-use crate::support::{Rig, SECOND};
+use crate::support::{HOUR, Rig, SECOND};
 
 async fn batches(rig: &Rig) -> Vec<Vec<u32>> {
     let page = rig.stream("s").history().limit(1000).await.unwrap();
@@ -111,4 +111,69 @@ async fn shutdown_commits_what_was_sent() {
         writer.send(2).await.unwrap_err().kind(),
         ErrorKind::Draining
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_keeps_its_stream_open_leaves_it_to_the_next() {
+    let rig = Rig::new();
+    let writer = rig.stream("s").writer().keep_open();
+    writer.send(1).await.unwrap();
+    assert_eq!(writer.flush().await.unwrap(), 1);
+    writer.send(2).await.unwrap();
+    rig.hub.shutdown().await;
+
+    let other = rig.second_node();
+    let writer = other.stream("s").writer();
+    writer.send(3).await.unwrap();
+    assert_eq!(writer.finish().await.unwrap(), 3);
+    assert_eq!(batches(&other).await, [[1], [2], [3]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_stays_out_of_a_stream_that_was_made_again_unnoticed() {
+    let rig = Rig::with(|hub| hub.poll_interval(HOUR));
+    rig.store.drop_hints();
+    let (sender, finisher) = (rig.stream("s").writer(), rig.stream("s").writer());
+    sender.flush().await.unwrap();
+    finisher.flush().await.unwrap();
+    let again = rig.second_node().stream("s");
+    again.delete().await.unwrap();
+    again.configure(Settings::new()).await.unwrap();
+
+    sender.send(1).await.unwrap();
+    let (flushed, finished) = tokio::join!(sender.flush(), finisher.finish());
+    assert_eq!(flushed.unwrap_err().kind(), ErrorKind::StreamDeleted);
+    assert_eq!(finished.unwrap_err().kind(), ErrorKind::StreamDeleted);
+    let metadata = again.metadata().await.unwrap();
+    assert_eq!((metadata.cursor(), metadata.reason()), (0, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_fails_rather_than_repeat_a_batch_whose_key_retention_took() {
+    let brief = Settings::new().with_max_age(SECOND);
+    let rig = Rig::with(|hub| hub.default_settings(Pattern::all(), brief));
+    let other = rig.second_node();
+    let writer = rig.stream("s").writer();
+    writer.flush().await.unwrap();
+    rig.store
+        .inject(Operation::Commit, Fault::hang_reply().once());
+    writer.send(1).await.unwrap();
+    let error = writer.flush().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::CursorExpired);
+    assert_eq!(other.stream("s").metadata().await.unwrap().cursor(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_longer_than_the_idle_limit_does_not_abandon_it() {
+    for outage in 20..30 {
+        let idle = Settings::new().with_close_after_idle(5 * SECOND);
+        let rig = Rig::with(|hub| hub.default_settings(Pattern::all(), idle));
+        let writer = rig.stream("s").writer();
+        writer.flush().await.unwrap();
+        rig.store.go_down();
+        writer.send(1).await.unwrap();
+        sleep(outage * SECOND).await;
+        rig.store.come_up();
+        assert_eq!(writer.finish().await.unwrap(), 1);
+    }
 }

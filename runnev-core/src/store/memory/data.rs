@@ -116,9 +116,9 @@ impl Data {
 
     fn full(&self) -> StoreError {
         let mend = if self.settings.drop_oldest {
-            "raise `max_bytes`, or delete streams"
+            "raise `max_bytes`, or delete streams under a hub with a `tombstone_ttl`"
         } else {
-            "raise `max_bytes`, shorten retention, or build it with `drop_oldest`"
+            "raise `max_bytes`, shorten retention, give the hub a `tombstone_ttl`, or build it with `drop_oldest`"
         };
         let max_bytes = self.settings.max_bytes;
         let message = format!("the memory store is full at {max_bytes} bytes; {mend}");

@@ -16,8 +16,8 @@ const NOW: i64 = 1_785_841_333_418;
 /// Made at `NOW` by the key `k`, for reading `s`.
 pub(crate) const TOKEN: &str = "\
     rnv1.eyJrZXkiOiJuVWx6VkFYZTNzdTkiLCJwcm9qZWN0IjoiZGVmYXVsdCIsInN0cmVhbXMiOlsicyJ\
-    dLCJhY3Rpb25zIjpbInJlYWQiXSwiZXhwaXJlcyI6MTc4NTg0NDkzMzQxOH0.XJW-3_Jcbty50ueYr2K\
-    xjMY0emipV8AeHs6LYDJssYs";
+    dLCJhY3Rpb25zIjpbInJlYWQiXSwiZXhwaXJlcyI6MTc4NTg0NDkzMzQxOH0.xzl56xxI6FAz1gkxEKe\
+    RjcsaOHKH-u9Z4HtizWZIZeI";
 
 /// Each parser with inputs to start from.
 pub(crate) const PARSERS: [(&str, &[&str]); 6] = [

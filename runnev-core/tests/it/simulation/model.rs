@@ -186,7 +186,7 @@ impl Model {
                 ensure!(row > self.last_outbox_row);
                 self.last_outbox_row = row;
             }
-        } else if !is_again {
+        } else {
             let events = serde_json::from_str::<Vec<Written>>(&json);
             for event in events.map_err(|_| "nobody published this")? {
                 let count = self.written.entry(event.writer).or_default();
