@@ -13,9 +13,23 @@ fn main() -> Result<(), Box<dyn Error>> {
         pages.push(entry?.path());
     }
     let mut modules = String::new();
-    for page in pages.iter().filter(|page| page.extension().is_some_and(|kind| kind == "md")) {
-        let name = page.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
-        writeln!(modules, "#[doc = include_str!({page:?})] mod {} {{}}", name.to_lowercase())?;
+    for page in pages
+        .iter()
+        .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
+    {
+        let name = page
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace('-', "_");
+        writeln!(
+            modules,
+            "#[doc = include_str!({page:?})] mod {} {{}}",
+            name.to_lowercase()
+        )?;
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("pages.rs"), modules)?)
+    Ok(fs::write(
+        Path::new(&env::var("OUT_DIR")?).join("pages.rs"),
+        modules,
+    )?)
 }

@@ -15,7 +15,16 @@ use actix_web::{HttpServer, Scope, web};
 
 pub use response::{Problem, Sse};
 pub use runnev_core::http::{Api, ApiBuilder, Feed, Shutdown};
-pub use runnev_core::*;
+#[cfg(feature = "testing")]
+pub use runnev_core::testing;
+// All of core but its `http`, whose `Problem` and `Subscribe` would not work in a handler.
+pub use runnev_core::{
+    Batch, Clock, Counter, End, EndReason, Error, ErrorKind, Event, Filter, Format, Gap, GapReason,
+    History, Hub, HubBuilder, Item, MAX_SEQ, Message, Metadata, Name, Next, OnGap, Page, Pattern,
+    Project, Publish, Receipt, ResumePolicy, Seq, Sequencer, Settings, Source, Start, Stats,
+    Stream, StreamId, Streams, Subscription, SubscriptionBuilder, TimeSource, Timestamp,
+    UnauthorizedReason, Writer, access, async_trait, store,
+};
 pub use subscribe::{Subscribe, SubscribeBuilder};
 
 /// The whole protocol, to mount in a [`scope`](web::scope) with any prefix.
@@ -30,7 +39,7 @@ pub fn router(api: Api) -> Scope {
             let (request, payload) = request.into_parts();
             let answer = match request::for_api(&request, payload) {
                 Ok(converted) => api.handle(converted).await,
-                Err(error) => http::Problem::from(error).to_response(),
+                Err(error) => runnev_core::http::Problem::from(error).to_response(),
             };
             let answer = response::convert(answer, request.version());
             Ok(ServiceResponse::new(request, answer))
@@ -47,10 +56,10 @@ pub fn router(api: Api) -> Scope {
 pub fn serve<F, I, S, B>(
     server: HttpServer<F, I, S, B>,
     shutdown: impl Into<Shutdown>,
-) -> impl Future<Output = io::Result<()>>
+) -> impl Future<Output = io::Result<()>> + 'static
 where
     F: Fn() -> I + Send + Clone + 'static,
-    I: IntoServiceFactory<S, Request>,
+    I: IntoServiceFactory<S, Request> + 'static,
     S: ServiceFactory<Request, Config = AppConfig> + 'static,
     S::Error: Into<actix_web::Error> + 'static,
     S::InitError: fmt::Debug,

@@ -19,7 +19,7 @@ pub struct Subscribe(http::Subscribe);
 impl Subscribe {
     /// Answers with `stream`.
     pub fn to(self, stream: Stream) -> SubscribeBuilder {
-        self.0.to(stream)
+        self.0.to_as(stream)
     }
 }
 

@@ -21,7 +21,8 @@ pub mod testing;
 pub use async_trait::async_trait;
 
 pub use hub::{
-    History, Hub, HubBuilder, Page, Project, Publish, Stats, Stream, Subscription, Writer,
+    History, Hub, HubBuilder, Page, Project, Publish, Stats, Stream, Streams, Subscription,
+    SubscriptionBuilder, Writer,
 };
 pub use resume::{OnGap, ResumePolicy, Source, Start};
 pub use sequencer::{Clock, Counter, Next, Sequencer};

@@ -5,7 +5,8 @@ use rusqlite::{Connection, params};
 
 use crate::error::Result;
 
-pub(crate) const NOT_UTF8: &str = "invalid_name: the name of the project or the stream is not UTF-8";
+pub(crate) const NOT_UTF8: &str =
+    "invalid_name: the name of the project or the stream is not UTF-8";
 
 #[derive(Default)]
 pub(crate) struct Pending {

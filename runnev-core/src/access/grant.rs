@@ -114,7 +114,7 @@ impl Grant {
         self.with(|terms| terms.holder = Some(name.as_ref().into()))
     }
 
-    /// Whether its projects, streams and actions reach to `action` on `stream`.
+    /// Whether its projects, streams and actions reach to `action` on all of `stream`.
     pub fn allows(&self, action: Action, stream: &StreamId) -> bool {
         self.allows_in(action, stream.project())
             && self

@@ -100,7 +100,7 @@ impl Feed {
 
     /// The id that a client sends as `Last-Event-ID` to get every row from now on. A host that
     /// lists its own table asks for it before it runs its query, so that nothing falls between.
-    pub async fn present_id(&self, project: &Project) -> Result<String, Error> {
+    pub async fn last_event_id(&self, project: &Project) -> Result<String, Error> {
         let head = match project.named(self.stream.clone()).metadata().await {
             Ok(metadata) => metadata.cursor(),
             Err(error) if error.kind() == ErrorKind::StreamNotFound => 0,

@@ -11,6 +11,8 @@ use crate::sse;
 use crate::vocabulary::{Error, Seq};
 
 /// An [`Error`] as an answer: RFC 9457's `application/problem+json`, with the protocol's `code`.
+///
+/// One that is converted from an error, as by `?`, has a new request id: it has not seen the request.
 #[derive(Clone, Debug)]
 pub struct Problem {
     error: Error,

@@ -116,7 +116,8 @@ pub(super) async fn list(caller: &Caller<'_>) -> Result<Response, Error> {
     let mut streams = Vec::new();
     for pattern in readable(&caller.grant.terms().streams, &wanted) {
         let missing = limit.saturating_add(1) - streams.len();
-        streams.extend(project.list(pattern, after.as_ref(), missing).await?);
+        let matching = project.streams().matching(pattern.clone());
+        streams.extend(matching.after(after.clone()).limit(missing).await?);
     }
     let has_more = streams.len() > limit;
     streams.truncate(limit);

@@ -16,6 +16,29 @@ use crate::vocabulary::{Error, Filter, Item, Timestamp};
 
 /// What a request says about subscribing, for a route of the host's own. The adapters wrap it as
 /// an extractor. Whether the caller may read the stream is the route's to check.
+///
+/// ```
+/// use http_body_util::BodyExt;
+/// use runnev_core::{Hub, Item, Message, Start, http::Subscribe, store::MemoryStore};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let stream = Hub::new(MemoryStore::new()).stream("inbox:7")?;
+/// stream.publish(["hello"]).close().await?;
+///
+/// let (head, ()) = http::Request::get("/inbox").body(())?.into_parts();
+/// let answer = Subscribe::from_parts(&head)
+///     .to(stream)
+///     .start(Start::Oldest)
+///     .render(|item| match item {
+///         Item::Batch(batch) => Some(Message::new(batch.json()).event("mail")),
+///         _ => None,
+///     })
+///     .await?;
+/// let text = answer.into_body().collect().await?.to_bytes();
+/// assert!(text.starts_with(b": runnev\n\nid: 1\nevent: mail\ndata: [\"hello\"]\n\n"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Subscribe {
     query: Query,
@@ -35,8 +58,13 @@ impl Subscribe {
         }
     }
 
-    /// Answers with `stream`. `R` and `P` are the framework's types for the answer and the error.
-    pub fn to<R, P>(self, stream: Stream) -> SubscribeBuilder<R, P> {
+    /// Answers with `stream`.
+    pub fn to(self, stream: Stream) -> SubscribeBuilder {
+        self.to_as(stream)
+    }
+
+    /// The same for an adapter: `R` and `P` are its framework's types for the answer and the error.
+    pub fn to_as<R, P>(self, stream: Stream) -> SubscribeBuilder<R, P> {
         SubscribeBuilder {
             options: Options {
                 request_id: self.request_id.as_str().into(),

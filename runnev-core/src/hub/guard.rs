@@ -168,7 +168,7 @@ fn one_each<T>(answers: Vec<T>, asked: usize) -> Result<Vec<T>, StoreError> {
     if answers.len() == asked {
         return Ok(answers);
     }
-    Err(corrupt(format!(
+    Err(unavailable(format!(
         "the store gave {} answers to {asked} questions",
         answers.len()
     )))

@@ -23,6 +23,20 @@ const READ_RECORDS: usize = 1000;
 const READ_BYTES: usize = 512 << 10;
 
 /// A request for one [`Page`]. Await it.
+///
+/// ```
+/// # use runnev_core::{Hub, store::MemoryStore};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), runnev_core::Error> {
+/// # let orders = Hub::new(MemoryStore::new()).stream("orders")?;
+/// for status in ["placed", "paid", "shipped"] {
+///     orders.publish([status]).await?;
+/// }
+/// let newest = orders.history().newest_first().limit(2).await?;
+/// let older = orders.history().before(newest.cursor).await?;
+/// assert_eq!(older.batches[0].parse::<&str>()?, ["placed"]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "nothing is read until this is awaited"]
 pub struct History {

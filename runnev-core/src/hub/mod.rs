@@ -14,6 +14,7 @@ mod history;
 mod project;
 mod publish;
 mod stream;
+mod streams;
 mod subscription;
 mod writer;
 
@@ -58,5 +59,6 @@ pub(crate) use reader::{Piece, Reader, Step};
 pub(crate) use run::{View, ViewKey};
 pub(crate) use seats::{Quota, Seat};
 pub use stream::Stream;
-pub use subscription::Subscription;
+pub use streams::Streams;
+pub use subscription::{Subscription, SubscriptionBuilder};
 pub use writer::Writer;

@@ -1,15 +1,10 @@
-use super::snapshot::Snapshot;
-use super::{Hub, Stream};
-use crate::store::Listing;
-use crate::vocabulary::{Error, Metadata, Name, Pattern, StreamId};
-
-/// The most streams that one call to the store lists.
-const LIST_LIMIT: usize = 2000;
+use super::{Hub, Stream, Streams};
+use crate::vocabulary::{Error, Name, StreamId};
 
 /// One tenant's streams. Nothing is stored for the project itself.
 #[derive(Clone, Debug)]
 pub struct Project {
-    hub: Hub,
+    pub(super) hub: Hub,
     name: Name,
 }
 
@@ -32,40 +27,8 @@ impl Project {
         Stream::new(self.hub.clone(), StreamId::new(self.name.clone(), name))
     }
 
-    /// Up to `limit` of the streams that match, in byte order of name. For the next ones, pass the
-    /// last name as `after`. Fewer than `limit` means that there are no more.
-    pub async fn list(
-        &self,
-        streams: &Pattern,
-        after: Option<&Name>,
-        limit: usize,
-    ) -> Result<Vec<Metadata>, Error> {
-        // An exact name sorts before every other name that begins with it.
-        let limit = if streams.is_prefix() {
-            limit
-        } else {
-            limit.min(1)
-        };
-        let mut listing = Listing::new(self.name.clone(), 0);
-        listing.prefix = streams.text().to_owned();
-        listing.after = after.cloned();
-        let mut listed = Vec::new();
-        while listed.len() < limit {
-            listing.limit = (limit - listed.len()).min(LIST_LIMIT);
-            let mut states = self.hub.node.store.list(&listing).await?;
-            states.retain(|(name, _)| streams.matches(name));
-            for (name, state) in &states {
-                listed.push(
-                    self.named(name.clone())
-                        .describe(&Snapshot::decode(state)?)
-                        .await?,
-                );
-            }
-            if states.len() < listing.limit {
-                break;
-            }
-            listing.after = states.pop().map(|(name, _)| name);
-        }
-        Ok(listed)
+    /// Some of its streams, once this is awaited: by default the first 100.
+    pub fn streams(&self) -> Streams {
+        Streams::new(self.clone())
     }
 }

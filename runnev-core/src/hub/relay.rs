@@ -55,6 +55,8 @@ async fn pass(node: &Node) -> Pass {
     let Ok(rows) = node.store.outbox(ROWS_PER_PASS, BYTES_PER_PASS).await else {
         return Pass::Idle;
     };
+    let bytes: usize = rows.iter().map(|row| row.events.len()).sum();
+    let is_full = rows.len() >= ROWS_PER_PASS || bytes >= BYTES_PER_PASS;
     let mut rejected = Rejected::new();
     let mut by_stream = IndexMap::<StreamId, Vec<(i64, Draft)>>::new();
     for row in rows {
@@ -64,17 +66,20 @@ async fn pass(node: &Node) -> Pass {
         }
     }
     let (mut goes_on, mut was_beaten) = (false, false);
-    for result in join_all(
-        by_stream
-            .into_iter()
-            .map(|(id, rows)| relay(node, id, rows)),
-    )
-    .await
-    {
+    let relays = by_stream.into_iter().map(|(id, rows)| async {
+        let ids: Vec<i64> = rows.iter().map(|(row, _)| *row).collect();
+        (ids, relay(node, id, rows).await)
+    });
+    for (ids, result) in join_all(relays).await {
         match result {
             Ok(refused) => {
                 goes_on |= refused.is_empty();
                 rejected.extend(refused);
+            }
+            // They wait for a repair only until they would block the rows behind them.
+            Err(error) if is_full && is_damage(&error) => {
+                let damaged = Error::new(ErrorKind::Internal, "the stream is damaged in the store");
+                rejected.extend(ids.into_iter().map(|row| (row, damaged.clone())));
             }
             Err(error) => was_beaten |= error.kind() == ErrorKind::Overloaded,
         }
@@ -119,7 +124,6 @@ async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result
         });
     rows.truncate(fitting.count());
     let first = rows.first().map(|(row, draft)| (*row, draft.clone()));
-    let ids: Vec<i64> = rows.iter().map(|(row, _)| *row).collect();
     let is_alone = rows.len() == 1;
 
     let mut verdict = node.submit(&id, Op::Relay(rows)).await;
@@ -137,20 +141,13 @@ async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result
             return Ok(vec![(row, too_large_for_store())]);
         }
     }
-    match verdict.or_else(|error| reject_if_damaged(error, ids))? {
+    match verdict? {
         Done::Relayed(rejected) => Ok(rejected),
         other => Err(other.unexpected()),
     }
 }
 
-/// The rows of a damaged stream would pile up at the front of the outbox, and block all others.
-fn reject_if_damaged(error: Error, rows: Vec<i64>) -> Result<Done, Error> {
+fn is_damage(error: &Error) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref());
-    if cause.map(StoreError::kind) != Some(StoreErrorKind::Corrupt) {
-        return Err(error);
-    }
-    let damaged = Error::new(ErrorKind::Internal, "the stream is damaged in the store");
-    Ok(Done::Relayed(
-        rows.into_iter().map(|row| (row, damaged.clone())).collect(),
-    ))
+    cause.map(StoreError::kind) == Some(StoreErrorKind::Corrupt)
 }

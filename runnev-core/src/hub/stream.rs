@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::ledger::Closing;
 use super::op::Op;
 use super::snapshot::{self, Snapshot, existing};
-use super::{History, Hub, Publish, Subscription, Writer};
+use super::{History, Hub, Publish, SubscriptionBuilder, Writer};
 use crate::resume::Start;
 use crate::store::{Bound, Range};
 use crate::vocabulary::{
@@ -55,13 +55,10 @@ impl Stream {
         Writer::start(self.clone())
     }
 
-    /// Follows the stream, which need not exist yet. Once this returns the start is fixed, so even
-    /// with [`Start::Head`] no later batch is missed.
-    pub async fn subscribe(&self, start: Start) -> Result<Subscription, Error> {
-        if self.hub.is_draining() {
-            return Err(Error::draining());
-        }
-        Ok(Subscription::new(self.connect(start.into()).await?))
+    /// Follows the stream, which need not exist yet. Once this has been awaited the start is
+    /// fixed, so even with [`Start::Head`] no later batch is missed.
+    pub fn subscribe(&self, start: Start) -> SubscriptionBuilder {
+        SubscriptionBuilder::new(self.clone(), start)
     }
 
     /// One page of the stream's batches, once this is awaited: by default the oldest 100.

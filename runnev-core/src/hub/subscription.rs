@@ -3,9 +3,53 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::connect::Connection;
+use super::Stream;
 use super::reader::{Reader, Step};
-use crate::vocabulary::{Error, Item};
+use crate::resume::Start;
+use crate::vocabulary::{Error, Filter, Item};
+
+/// A request for a [`Subscription`]. Await it.
+#[derive(Debug)]
+#[must_use = "nothing is subscribed to until this is awaited"]
+pub struct SubscriptionBuilder {
+    stream: Stream,
+    start: Start,
+    filter: Filter,
+}
+
+impl SubscriptionBuilder {
+    pub(super) fn new(stream: Stream, start: Start) -> Self {
+        Self {
+            stream,
+            start,
+            filter: Filter::new(),
+        }
+    }
+
+    /// Keeps only the events that `filter` keeps, and only the batches that have some.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+}
+
+impl IntoFuture for SubscriptionBuilder {
+    type Output = Result<Subscription, Error>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            if self.stream.hub.is_draining() {
+                return Err(Error::draining());
+            }
+            let connection = self.stream.connect(self.start.into()).await?;
+            Ok(Subscription {
+                reader: Some(connection.reader),
+                ready: connection.gap.map(Item::Gap).into_iter().collect(),
+                filter: self.filter,
+            })
+        })
+    }
+}
 
 /// Follows a stream from Rust: a futures [`Stream`](futures_util::Stream) of every
 /// [`Item::Batch`] in order, an [`Item::Gap`] wherever some are missing, and an [`Item::End`].
@@ -18,16 +62,7 @@ pub struct Subscription {
     reader: Option<Reader>,
     /// At most one run.
     ready: VecDeque<Item>,
-}
-
-impl Subscription {
-    pub(super) fn new(connection: Connection) -> Self {
-        let ready = connection.gap.map(Item::Gap).into_iter().collect();
-        Self {
-            reader: Some(connection.reader),
-            ready,
-        }
-    }
+    filter: Filter,
 }
 
 impl futures_util::Stream for Subscription {
@@ -51,8 +86,17 @@ impl futures_util::Stream for Subscription {
             }
             match ready!(step) {
                 Step::Batches(piece) => {
-                    self.ready
-                        .extend(piece.run.batches_from(piece.from).map(Item::Batch));
+                    let Self { ready, filter, .. } = &mut *self;
+                    let batches = piece.run.batches_from(piece.from);
+                    ready.extend(
+                        batches
+                            .filter_map(|batch| batch.filtered(filter))
+                            .map(Item::Batch),
+                    );
+                    if ready.is_empty() {
+                        cx.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
                 }
                 Step::Gap(gap) => self.ready.push_back(Item::Gap(gap)),
                 Step::End(end) => {

@@ -113,7 +113,9 @@ async fn the_past_pages_without_a_hole_or_a_repeat_and_goes_on_live() {
         .to_owned();
     let feed = Feed::new("rows").unwrap();
     assert_eq!(
-        feed.present_id(&rig.hub.default_project()).await.unwrap(),
+        feed.last_event_id(&rig.hub.default_project())
+            .await
+            .unwrap(),
         id
     );
     rig.fill("rows", 1).await;

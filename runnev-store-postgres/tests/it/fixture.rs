@@ -5,7 +5,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use runnev_core::{Clock, ErrorKind, Hub, HubBuilder, Pattern, Settings};
+use runnev_core::{Clock, ErrorKind, Hub, HubBuilder, Settings};
 use runnev_testbed::postgres::{pg_dump, psql};
 
 use crate::support::*;
@@ -104,7 +104,7 @@ async fn check(dump: &str) -> Result<(), runnev_core::Error> {
 
     let mut found = String::new();
     for project in [hub.default_project(), hub.project("acme")?] {
-        for it in project.list(&Pattern::all(), None, 100).await? {
+        for it in project.streams().await? {
             assert_eq!(it.created_at(), time(0).into());
             let stream = project.stream(it.name().as_str())?;
             let (id, cursor) = (stream.id(), it.cursor());

@@ -8,9 +8,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use runnev_core::store::{Store, Trim};
-use runnev_core::{
-    Clock, EndReason, ErrorKind, Hub, HubBuilder, Pattern, Seq, Settings, Timestamp,
-};
+use runnev_core::{Clock, EndReason, ErrorKind, Hub, HubBuilder, Seq, Settings, Timestamp};
 use runnev_testbed::redis::Redis;
 
 use crate::support::*;
@@ -117,7 +115,7 @@ async fn check(redis: &Redis) {
         ("trimmed", &[4, 5], None, None),
     ];
     let project = hub.default_project();
-    let listed = project.list(&Pattern::all(), None, 100).await.unwrap();
+    let listed = project.streams().await.unwrap();
     assert_eq!(listed.len(), expected.len());
     for (found, (name, seqs, reason, note)) in listed.iter().zip(expected) {
         assert_eq!((found.name().as_str(), found.created_at()), (name, written));

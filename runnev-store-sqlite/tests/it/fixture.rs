@@ -5,9 +5,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use runnev_core::{
-    Clock, EndReason, ErrorKind, Hub, HubBuilder, Pattern, Seq, Settings, Stream, Timestamp,
-};
+use runnev_core::{Clock, EndReason, ErrorKind, Hub, HubBuilder, Seq, Settings, Stream, Timestamp};
 use runnev_store_sqlite::SqliteStore;
 
 use crate::support::*;
@@ -138,11 +136,7 @@ async fn check(file: &File) {
     let hub = builder(file, Duration::ZERO).await.build();
     let stream = |name| hub.stream(name).unwrap();
 
-    let listed = hub
-        .default_project()
-        .list(&Pattern::all(), None, 100)
-        .await
-        .unwrap();
+    let listed = hub.default_project().streams().await.unwrap();
     let found = listed.iter().map(|it| {
         assert_eq!(it.created_at(), written());
         (

@@ -174,3 +174,22 @@ async fn a_full_store_takes_publishes_again_once_a_stream_is_deleted() {
     .await;
     assert_eq!(new.metadata().await.unwrap().cursor(), 1);
 }
+
+#[tokio::test]
+async fn the_rows_of_a_damaged_stream_do_not_block_the_outbox() {
+    let file = File::new();
+    let first = hub(&file, NEVER).await;
+    first.stream("damaged").unwrap().publish([0]).await.unwrap();
+    first.shutdown().await;
+    let sql = "UPDATE runnev_journal SET blob = x'00';
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
+        INSERT INTO runnev_outbox (stream, events) SELECT 'damaged', '[1]' FROM n;
+        INSERT INTO runnev_outbox (stream, events) VALUES ('sound', '[2]')";
+    file.host().execute_batch(sql).unwrap();
+
+    let hub = hub(&file, OFTEN).await;
+    let batch = next_batch(&mut follow(&hub, "sound").await).await;
+    assert_eq!(batch.json(), "[2]");
+    let kept = "SELECT count(*) FROM runnev_outbox WHERE error LIKE '%damaged%'";
+    assert_eq!(file.ask::<i64>(kept), 1000);
+}

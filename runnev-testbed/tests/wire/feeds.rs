@@ -110,7 +110,10 @@ pub(crate) async fn a_host_shapes_its_feed(site: Site) {
     site.get("/events").await.problem(404, "not_found");
 
     site.fill("chat:log", 1).await;
-    let mut id = feed.present_id(&site.hub.default_project()).await.unwrap();
+    let mut id = feed
+        .last_event_id(&site.hub.default_project())
+        .await
+        .unwrap();
     site.publish("chat:log", "[2,3]").await.json(201);
     // Each response ends by itself, however far it has got.
     let mut rows = Vec::new();

@@ -151,7 +151,7 @@ pub(super) async fn writer(world: Arc<World>) {
     let since = world.model(name).mark();
     let stream = world.stream(name);
     let writer = stream.writer();
-    let check = |answer: Result<(), Error>, sent: u64| {
+    let check = |answer: Result<u64, Error>, sent: u64| {
         world.see(if answer.is_ok() {
             "flushed"
         } else {
@@ -159,10 +159,12 @@ pub(super) async fn writer(world: Arc<World>) {
         });
         let model = world.model(name);
         let is_true = match answer.as_ref().map_err(Error::kind) {
-            Ok(()) => model.written.get(&id).unwrap_or(&0) == &sent,
+            Ok(_) => model.written.get(&id).unwrap_or(&0) == &sent,
             Err(ErrorKind::StreamClosed) => model.was(since, |phase| phase.closed),
             // A stream that is forgotten was deleted first.
             Err(ErrorKind::StreamDeleted) => model.was(since, |phase| phase.deleted),
+            // A lost answer, and then retention or a deletion.
+            Err(ErrorKind::CursorExpired) => model.was(since, |phase| phase.floor > 0),
             Err(_) => answer.as_ref().is_err_and(Error::is_retryable),
         };
         assert!(
