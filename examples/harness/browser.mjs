@@ -24,7 +24,7 @@ const executablePath = execFileSync("sh", ["-c", "command -v chromium"]).toStrin
 const browser = await chromium.launch({ executablePath });
 after(() => browser.close());
 
-class App {
+export class App {
   url = `http://${RUNNEV_LISTEN}`;
   /** @type {import("node:child_process").ChildProcess | undefined} */
   #child;

@@ -57,13 +57,21 @@ async fn page() -> web::Html {
     web::Html::new(include_str!("page.html"))
 }
 
+/// A variable that is blank counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = env::var(name).ok()?.trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let store = env::var("RUNNEV_STORE").unwrap_or("sqlite:actix-app.db".into());
+    let store = variable("RUNNEV_STORE").unwrap_or("sqlite:actix-app.db".into());
     let path = store
-        .strip_prefix("sqlite:")
-        .ok_or("RUNNEV_STORE must be sqlite:PATH")?;
-    let key = env::var("RUNNEV_API_KEY").unwrap_or_else(|_| {
+        .strip_prefix("sqlite://")
+        .or(store.strip_prefix("sqlite:"))
+        .filter(|path| !path.contains('?'))
+        .ok_or("RUNNEV_STORE must be sqlite:PATH, with no `?`")?;
+    let key = variable("RUNNEV_API_KEY").unwrap_or_else(|| {
         let key = format!("{:032x}", rand::random::<u128>());
         println!("RUNNEV_API_KEY is not set; the key for this run is {key}");
         key
@@ -81,7 +89,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             .route("/orders/rows", web::get().to(rows))
             .service(web::scope("/v1").service(runnev_actix::router(api.clone())))
     })
-    .bind(env::var("RUNNEV_LISTEN").unwrap_or("127.0.0.1:8080".into()))?;
+    .bind(variable("RUNNEV_LISTEN").unwrap_or("127.0.0.1:8080".into()))?;
 
     for address in server.addrs() {
         println!("listening on http://{address}");

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { browserTest, eventually, screenshot } from "../../harness/browser.mjs";
 
 /** @typedef {import("../../harness/browser.mjs").Page} Page */
+/** @typedef {import("../../harness/browser.mjs").App} App */
 
 const env = { RUNNEV_API_KEY: "secret" };
 const items = (/** @type {Page} */ page) => page.locator("td:nth-child(3)").allTextContents();
@@ -14,13 +15,17 @@ async function post(url, body) {
   return answer.json();
 }
 
-/** @param {{ url: string }} app @param {string} item */
+/** @param {App} app @param {string} item */
 const order = (app, item) =>
   post(`${app.url}/v1/streams/orders/batches`, [{ customer: "Bob", item, quantity: 1 }]);
 
-browserTest("an EventSource cut off before its first batch misses none", async (app, page) => {
+/**
+ * An EventSource with a token connects, and the server is killed before it has had a batch.
+ * @param {App} app @param {Page} page @param {string[]} earlier Orders that it must not show.
+ */
+async function crashBeforeFirstBatch(app, page, earlier) {
   await app.start({ env });
-  await order(app, "before the page connected");
+  for (const item of earlier) await order(app, item);
   const { token } = await post(`${app.url}/v1/tokens`, { streams: ["orders"] });
   await page.route(`${app.url}/plain`, (route) =>
     route.fulfill({ contentType: "text/html", body: "<ul></ul>" }),
@@ -45,7 +50,15 @@ browserTest("an EventSource cut off before its first batch misses none", async (
   await page.getByText("two").waitFor();
   await order(app, "three");
   await eventually(() => page.locator("li").allTextContents(), ["one", "two", "three"]);
-});
+}
+
+browserTest("an EventSource on a new stream misses nothing after a crash", (app, page) =>
+  crashBeforeFirstBatch(app, page, []),
+);
+
+browserTest("an EventSource at the head misses nothing after a crash", (app, page) =>
+  crashBeforeFirstBatch(app, page, ["before the page connected"]),
+);
 
 browserTest("the table updates, and shows markup as text", async (app, page) => {
   await app.start({ env });
@@ -59,7 +72,19 @@ browserTest("the table updates, and shows markup as text", async (app, page) => 
   await page.getByRole("button").click();
   await eventually(() => items(page), [markup, "Tea"]);
   assert.equal(await page.title(), "Orders");
+  assert.equal(await page.getByRole("alert").count(), 0);
   await screenshot(page, "actix-app");
+
+  await app.kill();
+  await page.getByRole("button").click();
+  await page.getByRole("alert").getByText("did not confirm").waitFor();
+});
+
+browserTest("the page says when it cannot load htmx", async (app, page) => {
+  await app.start({ env });
+  await page.route("**/*.min.js", (route) => route.abort());
+  await page.goto(app.url);
+  await page.getByRole("alert").getByText("needs htmx").waitFor();
 });
 
 browserTest("each row shows once after a crash, and after a proxy's 502", async (app, page) => {

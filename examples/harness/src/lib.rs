@@ -1,6 +1,7 @@
 //! Runs an example's binary for its tests. Everything here panics on failure, as a test should.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use ureq::{Agent, Body, http};
 #[derive(Debug)]
 pub struct App {
     _process: Process,
-    _directory: TempDir,
+    directory: TempDir,
     url: String,
 }
 
@@ -31,9 +32,14 @@ impl App {
             .expect("the example prints its address");
         Self {
             _process: process,
-            _directory: directory,
+            directory,
             url,
         }
+    }
+
+    /// Its working directory.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     /// The URL of `path`.

@@ -16,8 +16,9 @@ fn orders_from_the_form_and_the_protocol_arrive_as_rows_under_compression() {
     let app = App::start(
         command
             .env("RUNNEV_API_KEY", "secret")
-            .env("RUNNEV_STORE", "sqlite:a.db"),
+            .env("RUNNEV_STORE", "sqlite://a.db\r\n"),
     );
+    assert!(app.directory().join("a.db").exists());
     assert_eq!(app.get("/", &[GZIP]).header("content-encoding"), "gzip");
     let mut rows = app
         .get("/orders/rows", &[GZIP])
