@@ -1,5 +1,7 @@
 const $ = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
+const UNREACHABLE = "The server cannot be reached.";
+
 /** @param {string} name */
 function showInbox(name) {
   $("name").textContent = name;
@@ -58,7 +60,7 @@ function submitAsJson(id, path, done) {
     const body = JSON.stringify(Object.fromEntries(new FormData(form)));
     const headers = { "content-type": "application/json" };
     const answer = await fetch(path, { method: "POST", headers, body }).catch(() => null);
-    if (!answer?.ok) return showStatus((await answer?.text()) ?? "The server cannot be reached.");
+    if (!answer?.ok) return showStatus((await answer?.text()) ?? UNREACHABLE);
     form.reset();
     done();
   };
@@ -66,5 +68,6 @@ function submitAsJson(id, path, done) {
 
 submitAsJson("login", "/session", () => location.reload());
 submitAsJson("send", "/messages", () => showStatus("Sent"));
-$("logout").onclick = () => fetch("/session", { method: "DELETE" });
+$("logout").onclick = () =>
+  fetch("/session", { method: "DELETE" }).catch(() => showStatus(UNREACHABLE));
 await start();
