@@ -71,16 +71,23 @@ impl Job {
 async fn forward(pipe: &str, from: impl AsyncRead + Unpin, to: &Writer) -> Result<(), Failure> {
     let mut from = BufReader::new(from);
     let mut line = Vec::new();
-    while (&mut from)
-        .take(MAX_LINE_BYTES)
-        .read_until(b'\n', &mut line)
-        .await?
-        > 0
-    {
-        let text = &String::from_utf8_lossy(&line);
-        // This waits for room, not for the commit: lines that gather meanwhile share a batch.
-        to.send(Line { pipe, text }).await?;
-        line.clear();
+    loop {
+        let mut piece = (&mut from).take(MAX_LINE_BYTES);
+        let has_ended = piece.read_until(b'\n', &mut line).await? == 0;
+        // A piece may end inside a character, whose first bytes then wait for the others.
+        let held = match line.utf8_chunks().last() {
+            Some(chunk) if !has_ended => chunk.invalid().len(),
+            _ => 0,
+        };
+        let rest = line.split_off(line.len() - held);
+        if !line.is_empty() {
+            let text = &String::from_utf8_lossy(&line);
+            // This waits for room, not for the commit: lines that gather meanwhile share a batch.
+            to.send(Line { pipe, text }).await?;
+        }
+        if has_ended {
+            return Ok(());
+        }
+        line = rest;
     }
-    Ok(())
 }

@@ -58,7 +58,7 @@ async fn output(
 ) -> Result<Sse, Problem> {
     request
         .to(app.run(&id)?)
-        .start(Start::Oldest)
+        .start(Start::After(0)) // Unlike `Oldest`, this tells of a beginning that was trimmed.
         .must_exist()
         .await
 }
@@ -110,6 +110,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn seconds(variable: &str, default: u64) -> Result<Duration, String> {
     let seconds = env::var(variable).map_or(Ok(default), |text| text.trim().parse());
-    let seconds = seconds.map_err(|_| format!("{variable} must be a whole number of seconds"))?;
-    Ok(Duration::from_secs(seconds))
+    match seconds {
+        Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds)),
+        _ => Err(format!("{variable} must be a whole number above 0")),
+    }
 }

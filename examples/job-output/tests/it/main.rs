@@ -1,6 +1,8 @@
 //! The example's binary, as its users meet it.
 
 use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use harness::App;
 use serde_json::{Value, json};
@@ -26,15 +28,27 @@ fn watch(app: &App, run: &str) -> (String, Value) {
 
 #[test]
 fn a_finished_run_is_replayed_whole() {
-    let script = r"seq 5000; printf '%0200000d\n\377 no newline' 0; exit 3";
+    let script = r"seq 5000; yes € | head -n 70000 | tr -d '\n'; printf '\n\377 cut \342'; exit 3";
     let app = App::start(Command::new(BINARY).args(["sh", "-c", script]));
     let run = start_run(&app);
     let (output, end) = watch(&app, &run);
 
     let numbers = String::from_iter((1..=5000).map(|n| format!("{n}\n")));
-    assert!(output == numbers + &"0".repeat(200_000) + "\n\u{fffd} no newline");
+    assert!(output == numbers + &"€".repeat(70_000) + "\n\u{fffd} cut \u{fffd}");
     assert_eq!(end["note"], "Finished with exit code 3");
     assert!(watch(&app, &run) == (output, end));
+}
+
+#[test]
+fn a_replay_says_when_the_beginning_was_trimmed() {
+    // A NUL takes six bytes as JSON, so this is a little over the 16 MiB that a run keeps.
+    let app = App::start(Command::new(BINARY).args(["head", "-c", "3000000", "/dev/zero"]));
+    let output = format!("{}/output", start_run(&app));
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while app.get(&output, &[]).json_data().next().unwrap()["reason"] != "expired" {
+        assert!(Instant::now() < deadline, "no gap was sent");
+        sleep(Duration::from_millis(250));
+    }
 }
 
 #[test]
