@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [url, key] = [process.argv[2], process.env.API_KEY];
-if (!url || !key || !URL.canParse(url)) fail("usage: API_KEY=… node follow.mjs http://…/stream");
+if (!url || !key || !/^https?:/i.test(url) || !URL.canParse(url))
+  fail("usage: API_KEY=… node follow.mjs http://…/stream");
 
 /** The latest state of each row, by the row's own id. */
 const rows = new Map();
@@ -34,6 +35,8 @@ async function read(url) {
     // Asking again cannot mend a bad key, or the 410 which says that rows expired unread.
     if (response.status !== 200 || !response.body)
       fail(`${response.status} ${await response.text()}`);
+    if (!response.headers.get("content-type")?.startsWith("text/event-stream"))
+      fail("this is not a live feed, whose path would end in /stream");
     console.error("connected");
     let unfinished = "";
     for await (const text of response.body.pipeThrough(new TextDecoderStream())) {
@@ -53,9 +56,9 @@ function fail(message) {
   process.exit(1);
 }
 
-process.on("SIGINT", () => {
+process.once("SIGINT", () => {
   console.table([...rows.values()]);
-  process.exit();
+  process.stdout.write("", () => process.exit()); // A pipe may not have taken all of it yet.
 });
 
 for (;;) {

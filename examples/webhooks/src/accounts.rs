@@ -4,6 +4,7 @@ use axum::http::HeaderMap;
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use runnev_axum::access::{Action, Authorizer, Credentials, Grant};
 use runnev_axum::{Error, ErrorKind, Pattern, async_trait};
+use subtle::ConstantTimeEq;
 
 struct Account {
     key: &'static str,
@@ -21,9 +22,10 @@ const ACCOUNTS: &[Account] = &[
 
 fn account(headers: &HeaderMap) -> Option<&'static Account> {
     let bearer = headers.typed_get::<Authorization<Bearer>>()?;
+    let key = bearer.token().as_bytes();
     ACCOUNTS
         .iter()
-        .find(|account| account.key == bearer.token())
+        .find(|account| account.key.as_bytes().ct_eq(key).into())
 }
 
 pub(crate) struct Accounts;

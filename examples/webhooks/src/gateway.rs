@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use runnev_axum::{Error, ErrorKind, Hub, Stream};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 const DESTINATIONS: [&str; 2] = ["steady", "flaky"];
@@ -16,7 +16,8 @@ const DESTINATIONS: [&str; 2] = ["steady", "flaky"];
 pub(crate) struct Event {
     id: String,
     source: Source,
-    payload: Value,
+    /// A `Value` would reorder the sender's members and round its numbers.
+    payload: Box<RawValue>,
 }
 
 #[derive(Serialize)]
@@ -73,7 +74,7 @@ impl Gateway {
         &self,
         project: &'static str,
         source: String,
-        payload: Value,
+        payload: Box<RawValue>,
     ) -> Result<Event, Error> {
         let (id, source) = (new_id("evt"), Source { id: source });
         let event = Event {

@@ -12,7 +12,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use runnev_axum::{Api, Feed, Hub, Pattern, Problem, ResumePolicy, Settings};
 use runnev_store_sqlite::SqliteStore;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::net::TcpListener;
 
 use accounts::Accounts;
@@ -23,7 +23,7 @@ const KEEP_ROWS_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 async fn receive(
     Path((project, source)): Path<(String, String)>,
     State(gateway): State<Gateway>,
-    Json(payload): Json<Value>,
+    Json(payload): Json<Box<RawValue>>,
 ) -> Result<(StatusCode, Json<Event>), Problem> {
     let event = gateway
         .receive(accounts::project(&project)?, source, payload)

@@ -1,11 +1,11 @@
 //! The example's binary and its Node script, as their users meet them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use harness::App;
 use runnev_testbed::process::Process;
@@ -51,6 +51,19 @@ fn events_are_filtered_and_stay_in_their_project() {
         app.post("/hooks/nobody/src_1", &[], json!({})).status(),
         404
     );
+}
+
+#[test]
+fn a_payload_keeps_its_order_and_its_numbers() {
+    let app = App::start(&mut Command::new(BINARY));
+    let mut live = app.get("/v1/events/stream", &[ACME]).data();
+    let payload = "{\r\n  \"z\": 1.10,\r\n  \"a\": 12345678901234567890123\r\n}\r\n";
+    let json = ("content-type", "application/json");
+    let answer = app.send("POST", "/hooks/acme/src_1", &[json], payload);
+    assert_eq!(answer.status(), 202);
+    let row = live.next().unwrap();
+    let expected = r#""payload":{"z":1.10,"a":12345678901234567890123}}"#;
+    assert!(row.ends_with(expected), "{row}");
 }
 
 #[test]
@@ -102,7 +115,12 @@ fn the_script_follows_a_busy_feed_across_closes() {
             .lines()
             .try_for_each(|line| sender.send(line.unwrap()))
     });
-    let next_line = || lines.recv_timeout(Duration::from_secs(60)).unwrap();
+    // One deadline for all lines, since a script that has lost rows still goes on connecting.
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let next_line = || {
+        let left = deadline.saturating_duration_since(Instant::now());
+        lines.recv_timeout(left).expect("every row is printed")
+    };
     assert_eq!(next_line(), "connected");
 
     // Each event makes six rows, the first two in one batch. The feed stays busy for six closes.
@@ -128,11 +146,21 @@ fn the_script_follows_a_busy_feed_across_closes() {
     let stored = batches
         .iter()
         .flat_map(|batch| batch["events"].as_array().unwrap());
-    let mut known = HashSet::new();
+    assert_eq!(batches[0]["events"].as_array().unwrap().len(), 2);
+    let mut latest = HashMap::new();
     assert_eq!(stored.clone().count(), printed.len());
     for (row, line) in stored.zip(&printed) {
         let (news, json) = line.split_once(' ').unwrap();
         assert_eq!(&serde_json::from_str::<Value>(json).unwrap(), row);
-        assert_eq!(news == "new", known.insert(row["id"].to_string()));
+        let before = latest.insert(row["id"].as_str().unwrap(), row["status"].as_str().unwrap());
+        assert_eq!(news == "new", before.is_none());
+    }
+
+    script.signal("INT");
+    let table = Vec::from_iter(lines.iter().filter(|line| line.contains("dlv_")));
+    assert_eq!(table.len(), latest.len());
+    for (id, status) in latest {
+        let is_shown = |line: &String| line.contains(id) && line.contains(status);
+        assert!(table.iter().any(is_shown), "{id} is not {status}");
     }
 }
