@@ -4,25 +4,13 @@ use std::time::Duration;
 
 use http::Version;
 use runnev_testbed::server::{KEY, Server};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::support::{Frames, connect_http2, publish, raw, runnev, serve, soon, subscription};
-
-fn post_head(length: usize) -> String {
-    format!(
-        "POST /v1/streams/a/batches HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {KEY}\r\n\
-         content-length: {length}\r\n\r\n"
-    )
-}
-
-/// What arrives until the server closes or resets the connection.
-async fn until_closed(socket: &mut (impl AsyncRead + Unpin)) -> String {
-    let mut bytes = Vec::new();
-    let _ = soon(socket.read_to_end(&mut bytes)).await;
-    String::from_utf8_lossy(&bytes).into_owned()
-}
+use crate::support::{
+    Frames, connect_http2, post_head, publish, raw, runnev, serve, soon, subscription, until_closed,
+};
 
 /// A subscriber that reads nothing, with more waiting for it than the sockets hold.
 async fn stalled_subscriber(server: &Server) -> TcpStream {

@@ -1,11 +1,58 @@
 //! What an operator sees: the metrics and the log.
 
-use runnev_testbed::server::KEY;
+use runnev_testbed::server::{KEY, Server};
 use sha2::{Digest, Sha256};
 
 use crate::support::{
-    call_as, head, make_token, publish, reload, runnev, send, serve, subscription,
+    Frames, call_as, head, make_token, publish, reload, runnev, send, serve, soon, subscription,
+    text,
 };
+
+/// Waits until a scrape has all of `lines`, and returns it.
+async fn scrape_with(server: &Server, lines: &[&str]) -> String {
+    soon(async {
+        loop {
+            let answer = send(server, head("GET /metrics", KEY), "").await;
+            let kind = answer.headers()["content-type"].to_str().unwrap();
+            assert!(kind.starts_with("text/plain; version=0.0.4"), "{kind}");
+            let page = text(answer).await;
+            let has = |wanted: &&str| page.lines().any(|line| line == *wanted);
+            match lines.iter().find(|line| !has(line)) {
+                None => return page,
+                Some(line) => println!("no {line} yet"),
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn metrics_count_what_happened_and_name_no_stream() {
+    let server = serve("").await;
+    let mut frames = Frames::open(&server, subscription("/v1/streams/orders", KEY)).await;
+    for seq in 1..=3 {
+        publish(&server, "orders", "[1]").await;
+        assert_eq!(frames.next_batch().await.unwrap()["seq"], seq);
+    }
+    let mut ahead = Frames::open(&server, subscription("/v1/streams/orders?cursor=9", KEY)).await;
+    assert!(ahead.next().await.unwrap().contains("event: gap"));
+    call_as(&server, "wrong", "GET /v1/streams/orders", "").await;
+
+    let lines = [
+        "runnev_subscribers 2",
+        "runnev_batches_published_total 3",
+        "runnev_commit_seconds_count 3",
+        r#"runnev_commit_seconds_bucket{le="10"} 3"#,
+        r#"runnev_commit_group_size_bucket{le="1"} 3"#,
+        r#"runnev_gaps_total{reason="ahead"} 1"#,
+        r#"runnev_refusals_total{code="unauthorized"} 1"#,
+    ];
+    let page = scrape_with(&server, &lines).await;
+    assert!(!page.contains("orders"), "{page}");
+    drop((frames, ahead));
+    scrape_with(&server, &["runnev_subscribers 0"]).await;
+}
 
 #[tokio::test]
 async fn only_the_servers_key_and_keys_marked_for_it_read_the_metrics() {

@@ -10,7 +10,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use runnev_testbed::server::{KEY, Server, ServerBuilder};
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_runnev");
@@ -85,6 +85,21 @@ pub(crate) async fn raw(server: &Server, text: &str) -> TcpStream {
     let mut socket = TcpStream::connect(server.address()).await.unwrap();
     socket.write_all(text.as_bytes()).await.unwrap();
     socket
+}
+
+/// The head of a publish of `length` bytes to the stream `a`.
+pub(crate) fn post_head(length: usize) -> String {
+    format!(
+        "POST /v1/streams/a/batches HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {KEY}\r\n\
+         content-length: {length}\r\n\r\n"
+    )
+}
+
+/// What arrives until the server closes or resets the connection.
+pub(crate) async fn until_closed(socket: &mut (impl AsyncRead + Unpin)) -> String {
+    let mut bytes = Vec::new();
+    let _ = soon(socket.read_to_end(&mut bytes)).await;
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 pub(crate) async fn text(answer: Response<Incoming>) -> String {

@@ -9,6 +9,7 @@ use super::usage::{MIB, Usage, scaled, volume};
 use crate::faults::caps::{in_time, server, until};
 use crate::faults::locks::{PATIENT, lock};
 use crate::faults::wire::{Batch, Connection, events};
+use crate::support::{post_head, raw, until_closed};
 
 const BATCH_BYTES: usize = 100_000;
 
@@ -78,6 +79,36 @@ async fn a_flood_gets_overloaded_and_not_a_growing_queue() {
             connection.log("s").await == log,
             "a refused batch is stored"
         );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn uploads_under_way_are_bounded_too() {
+    in_time(async {
+        let config = "queue_bytes = '4MiB'\nbody_timeout = '1h'";
+        let mut server = server().config(config).start().await;
+        let usage = Usage::of(&mut server);
+        let (idle, sockets) = (usage.peak(), usage.sockets());
+
+        let all_but_a_byte = post_head(MIB) + &" ".repeat(MIB - 1);
+        let mut answers = JoinSet::new();
+        for _ in 0..100 {
+            let mut socket = raw(&server, &all_but_a_byte).await;
+            answers.spawn(async move { until_closed(&mut socket).await });
+        }
+        for _ in 0..90 {
+            let answer = answers.join_next().await.unwrap().unwrap();
+            assert!(answer.contains(r#""code":"overloaded""#), "{answer}");
+        }
+        let grown = (usage.peak() - idle) / MIB;
+        println!("100 MiB of uploads took {grown} MiB");
+        assert!(grown < 50);
+
+        answers.shutdown().await;
+        until(|| usage.sockets() == sockets).await;
+        let mut connection = Connection::open(server.address()).await;
+        assert_eq!(connection.publish("a", "after", 1_000_000).await.seq, 1);
     })
     .await;
 }
