@@ -74,7 +74,9 @@ impl Connections {
             }
         };
         if ended.err().is_none_or(|error| error.is_parse()) {
-            Box::pin(connection.into_parts().io.into_inner().linger()).await;
+            // On a line of its own, so that hyper's buffers are freed before the wait.
+            let socket = connection.into_parts().io.into_inner();
+            Box::pin(socket.linger()).await;
         }
     }
 

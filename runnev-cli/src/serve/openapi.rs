@@ -16,7 +16,9 @@ pub(super) fn describe(settings: &Settings) -> serde_json::Result<String> {
         parameters["limit"]["schema"]["maximum"] = size.get().into();
     }
     if let Some(wait) = settings.max_wait {
-        parameters["wait"]["schema"]["maximum"] = wait.seconds().into();
+        // A lower setting cuts a wait short, and does not refuse it.
+        let maximum = &mut parameters["wait"]["schema"]["maximum"];
+        *maximum = maximum.as_u64().max(Some(wait.seconds())).into();
     }
     if let Some(ttl) = settings.max_token_ttl {
         let body = &mut document["paths"]["/v1/tokens"]["post"]["requestBody"];

@@ -1,7 +1,10 @@
 //! The settings file: that each kind of setting takes effect, and what a mistake is told.
 
+use std::time::Duration;
+
 use runnev_testbed::server::KEY;
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::support::{Frames, call, publish, runnev, send, serve, subscription};
 
@@ -122,7 +125,7 @@ async fn limits_take_effect() {
         ("POST /v1/streams/a/batches", &large, 413),
         ("POST /v1/streams/a/close", r#"{"note":"four"}"#, 400),
         ("GET /v1/streams/a/batches?limit=3", "", 400),
-        ("GET /v1/streams/a/batches?wait=2", "", 400),
+        ("GET /v1/streams/a/batches?wait=61", "", 400),
         ("GET /v1/streams/a/batches?where.a=1&where.b=1", "", 400),
         (
             "POST /v1/tokens",
@@ -134,6 +137,9 @@ async fn limits_take_effect() {
     }
     let (_, page) = call(&server, "GET /v1/streams/a/batches", "").await;
     assert_eq!((&page["cursor"], &page["more"]), (&json!(1), &json!(true)));
+    let poll = call(&server, "GET /v1/streams/a/batches?cursor=head&wait=60", "");
+    let cut_short = timeout(Duration::from_secs(45), poll).await;
+    assert_eq!(cut_short.unwrap().0, 200);
     let _first = Frames::open(&server, subscription("/v1/streams/a", KEY)).await;
     let second = send(&server, subscription("/v1/streams/a", KEY), "").await;
     assert_eq!(second.status(), 429);
