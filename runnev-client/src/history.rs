@@ -14,7 +14,7 @@ pub struct History {
     call: Call,
     /// The parameter that says where to start, and so in which direction.
     from: (&'static str, Start),
-    limit: u32,
+    limit: Option<u32>,
     allow_gap: bool,
 }
 
@@ -24,7 +24,7 @@ impl History {
             transport,
             call,
             from: ("cursor", Start::Oldest),
-            limit: 100,
+            limit: None,
             allow_gap: false,
         }
     }
@@ -47,9 +47,9 @@ impl History {
         self
     }
 
-    /// The most batches to return, from 1 to 1000. The default is 100.
+    /// The most batches to return. Unless the host says otherwise it is 100, and at most 1000.
     pub fn limit(mut self, limit: u32) -> Self {
-        self.limit = limit;
+        self.limit = Some(limit);
         self
     }
 
@@ -72,10 +72,10 @@ impl IntoFuture for History {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let call = self
-                .call
-                .query(self.from.0, self.from.1)
-                .query("limit", self.limit);
+            let mut call = self.call.query(self.from.0, self.from.1);
+            if let Some(limit) = self.limit {
+                call = call.query("limit", limit);
+            }
             let page: Page = self.transport.json(&call).await?;
             match page.gap {
                 Some(gap) if !self.allow_gap => Err(Error::from_gap(gap)),

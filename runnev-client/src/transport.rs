@@ -122,10 +122,11 @@ impl Transport {
 
     /// One attempt, up to the headers of a 204 or of a success of the type `accept`.
     pub(crate) async fn open(&self, call: &Call, accept: &str) -> Result<Response, Error> {
-        let bearer = self.credential.header(None).await?;
+        let bearer = self.credential.header(self.idle_timeout).await?;
         let mut response = self.send(call, accept, bearer.clone()).await?;
-        if response.status() == StatusCode::UNAUTHORIZED && self.credential.is_renewable() {
-            let fresh = self.credential.header(bearer.as_ref()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED && self.credential.reject(bearer.as_ref())
+        {
+            let fresh = self.credential.header(self.idle_timeout).await?;
             response = self.send(call, accept, fresh).await?;
         }
 

@@ -1,7 +1,11 @@
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::{Place, Reader};
 use crate::frames::Step;
+use crate::retry::Backoff;
 use crate::transport::Call;
 use crate::{Batch, End, Error, Metadata, Page, Start, Stream, wire};
 
@@ -13,11 +17,14 @@ pub(super) struct LongPoll {
     /// Where the last page ended, which a filter can put beyond its last batch.
     page_end: Option<u64>,
     finished: bool,
+    /// For a server that does not hold a poll, as one that drains.
+    backoff: Backoff,
 }
 
 impl LongPoll {
     pub(super) fn new(stream: Stream, place: Place) -> Self {
         Self {
+            backoff: stream.transport.retry.for_subscription(),
             stream,
             place,
             unread: Default::default(),
@@ -51,7 +58,16 @@ impl LongPoll {
         // Well short of the silence that counts as a dead connection.
         let wait = (self.stream.transport.idle_timeout.as_secs().min(90) * 2 / 3).max(1);
         let call = self.place.resume(self.stream.batches()).query("wait", wait);
+        let asked = Instant::now();
         let page: Page = self.get(&call).await?;
+        let is_empty = page.batches().is_empty() && page.gap().is_none();
+        let is_early = asked.elapsed() < Duration::from_secs(wait) / 2;
+        if is_empty && is_early && !page.has_more() && !page.is_closed() {
+            let error = Error::unavailable("the server ended the poll early");
+            self.backoff.after(error).await?;
+        } else {
+            self.backoff.reset();
+        }
         if let Some(gap) = page.gap() {
             self.place.cross(gap)?;
         }

@@ -1,10 +1,11 @@
+use std::error::Error as _;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use runnev_client::{Client, ClientBuilder, ErrorKind, Start, SubscribeOptions};
 
-use crate::script::{END, Script, answer, batch, problem, sse};
+use crate::script::{END, Script, answer, batch, json, problem, sse};
 use crate::server::seqs;
 
 /// The first `count` pauses that a subscription announces.
@@ -151,12 +152,56 @@ async fn renews_a_credential_once_for_each_rejection() {
 }
 
 #[tokio::test]
-async fn a_publish_keeps_its_key_and_the_next_gets_another() {
-    let stored = answer(
-        201,
-        "content-type: application/json",
-        r#"{"seq":1,"ts":"t"}"#,
+async fn a_subscription_that_is_left_in_a_renewal_holds_up_no_publish() {
+    let script = Script::start([json(201, r#"{"seq":1,"ts":"t"}"#)]).await;
+    let client = script.client().renew_credential(|| async {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Ok::<_, std::io::Error>("t".to_owned())
+    });
+    let client = client.retry_for(Duration::ZERO).build().unwrap();
+    let stream = client.stream("s").unwrap();
+    let mut batches = stream.subscribe(Start::Head);
+    assert!(batches.try_next().now_or_never().is_none());
+    assert_eq!(stream.publish([1]).await.unwrap().seq(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_that_hangs_is_made_again_and_one_that_fails_is_an_error() {
+    let count = AtomicU32::new(0);
+    let client = Script::start([]).await.client().renew_credential(move || {
+        let hangs = count.fetch_add(1, Ordering::Relaxed) == 0;
+        async move {
+            if hangs {
+                std::future::pending::<()>().await;
+            }
+            Err("logged out")
+        }
+    });
+    let error = client.build().unwrap().streams("", None).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Credential);
+    assert_eq!(error.source().unwrap().to_string(), "logged out");
+}
+
+#[tokio::test]
+async fn pauses_between_long_polls_that_are_not_held() {
+    let empty = json(
+        200,
+        r#"{"batches":[],"cursor":4,"more":false,"closed":false}"#,
     );
+    let script = Script::start([empty.clone(), empty, problem(410, "stream_deleted")]).await;
+    let (paused, pauses) = std::sync::mpsc::channel();
+    let client = script
+        .client()
+        .on_retry(move |_, pause| paused.send(pause).unwrap());
+    let stream = client.build().unwrap().stream("s").unwrap();
+    let mut batches = stream.subscribe_with(Start::After(4), SubscribeOptions::new().long_poll());
+    assert!(batches.try_next().await.unwrap().is_none());
+    assert_eq!(pauses.try_iter().count(), 2);
+}
+
+#[tokio::test]
+async fn a_publish_keeps_its_key_and_the_next_gets_another() {
+    let stored = json(201, r#"{"seq":1,"ts":"t"}"#);
     let script = Script::start([problem(503, "store_unavailable"), stored.clone(), stored]).await;
     script.stream().publish([1]).await.unwrap();
     script.stream().publish([1]).await.unwrap();
@@ -166,11 +211,7 @@ async fn a_publish_keeps_its_key_and_the_next_gets_another() {
 
 #[tokio::test]
 async fn an_answer_that_ends_early_without_an_error_is_retried() {
-    let stored = answer(
-        201,
-        "content-type: application/json",
-        r#"{"seq":1,"ts":"t"}"#,
-    );
+    let stored = json(201, r#"{"seq":1,"ts":"t"}"#);
     let cut = |whole: &str| whole[..whole.len() - 3].to_owned();
     let script = Script::start([cut(&stored), cut(&problem(409, "stream_closed")), stored]).await;
     assert_eq!(script.stream().publish([1]).await.unwrap().seq(), 1);

@@ -77,6 +77,10 @@ pub(crate) fn answer(status: u16, headers: &str, body: &str) -> String {
     format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n\r\n{body}")
 }
 
+pub(crate) fn json(status: u16, body: &str) -> String {
+    answer(status, "content-type: application/json", body)
+}
+
 pub(crate) fn sse(frames: &[&str]) -> String {
     answer(
         200,
