@@ -19,7 +19,8 @@ pub(super) struct Connection {
         long,
         env = "RUNNEV_API_KEY",
         value_name = "KEY",
-        hide_env_values = true
+        hide_env_values = true,
+        allow_hyphen_values = true
     )]
     api_key: Option<String>,
     /// The project [default: the key's only one, or `default`]

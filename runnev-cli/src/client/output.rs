@@ -71,9 +71,11 @@ pub(super) fn describe(error: &(dyn Error + 'static)) -> String {
         if let Some(root) = std::iter::successors(error.source(), |&cause| cause.source()).last() {
             text = format!("{text}: {root}");
         }
-        if error.status() == Some(401) {
-            text.push_str("; give a valid key in RUNNEV_API_KEY or --api-key");
-        }
+        text.push_str(match error.code() {
+            Some("unauthorized") => "; give a valid key in RUNNEV_API_KEY or --api-key",
+            Some("not_found") => "; RUNNEV_URL or --url must be the mount point, usually /v1",
+            _ => "",
+        });
     } else if let Some(cause) = error.source() {
         text = format!("{text}: {}", describe(cause));
     }

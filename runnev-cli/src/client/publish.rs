@@ -1,10 +1,10 @@
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use runnev_client::{ErrorKind, Stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -37,7 +37,9 @@ impl Publish {
             published: 0,
             saw_array: false,
         };
-        let result = publisher.publish_all(self.open()?).await;
+        let (input, progress) = self.open()?;
+        let result = publisher.publish_all(progress.wrap_read(input)).await;
+        progress.finish_and_clear();
         let summary = match publisher.published {
             1 => "published 1 event".into(),
             count => format!("published {count} events"),
@@ -55,22 +57,22 @@ impl Publish {
         Ok(output.flush().await?)
     }
 
-    fn open(&self) -> anyhow::Result<Box<dyn Read + Send>> {
+    fn open(&self) -> anyhow::Result<(Box<dyn Read + Send>, ProgressBar)> {
         let Some(path) = self.file.as_ref().filter(|path| path.as_os_str() != "-") else {
-            return Ok(Box::new(io::stdin()));
+            if io::stdin().is_terminal() {
+                notice("type JSON values; Ctrl-D ends the input");
+            }
+            return Ok((Box::new(io::stdin()), ProgressBar::hidden()));
         };
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let size = file.metadata()?.len();
         if size <= UNSTORED_BYTES.into() {
-            return Ok(Box::new(file));
+            return Ok((Box::new(file), ProgressBar::hidden()));
         }
         // It draws nothing unless standard error is a terminal.
         let style =
             ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-        let bar = ProgressBar::new(size)
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
-        Ok(Box::new(bar.wrap_read(file)))
+        Ok((Box::new(file), ProgressBar::new(size).with_style(style)))
     }
 }
 
@@ -109,7 +111,7 @@ impl Publisher {
                     values = rest;
                 }
                 // Halving either gets under the server's limits or finds the value at fault.
-                Err(error) if matches!(error.status(), Some(400 | 413)) && batch.len() > 1 => {
+                Err(error) if blames_content(&error) && batch.len() > 1 => {
                     self.batch_events = batch.len() / 2;
                 }
                 Err(error) => {
@@ -122,10 +124,17 @@ impl Publisher {
     }
 }
 
+/// A proxy's 413 has no code, so this goes by the status.
+fn blames_content(error: &runnev_client::Error) -> bool {
+    matches!(error.status(), Some(400 | 413)) && error.code() != Some("invalid_name")
+}
+
 fn explain(error: &runnev_client::Error, first: &Value, count: usize) -> String {
     let line = first.line;
     if error.kind() == ErrorKind::Unavailable {
         format!("the next {count}, from line {line}, may or may not be stored")
+    } else if !blames_content(error) {
+        format!("cannot publish from line {line} on")
     } else if error.status() == Some(413) && first.is_array() {
         format!("the value at line {line} was refused ({ARRAY_HINT})")
     } else {

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 /// Bounds memory when a bracket or a quote is never closed.
 const MAX_VALUE_BYTES: usize = 16 << 20;
+const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 const UNREADABLE: &str = "cannot read the input";
 pub(super) const ARRAY_HINT: &str =
     "an array is one event, and `jq -c '.[]'` makes one of each item";
@@ -30,12 +31,12 @@ impl Value {
 pub(super) fn read(input: impl Read, mut take: impl FnMut(Value) -> bool) -> anyhow::Result<()> {
     let current = Cell::new(None);
     let meter = Meter {
-        text: BufReader::new(decode(input).context(UNREADABLE)?),
+        text: BufReader::new(decode(input).context(UNREADABLE)?).bytes(),
         line: 1,
         current: &current,
     };
     for parsed in serde_json::Deserializer::from_reader(meter).into_iter() {
-        let Extent { line, bytes } = current.take().unwrap_or_default();
+        let Extent { line, bytes, last } = current.take().unwrap_or_default();
         let json = match parsed {
             Ok(json) => json,
             Err(_) if bytes > MAX_VALUE_BYTES => {
@@ -46,7 +47,12 @@ pub(super) fn read(input: impl Read, mut take: impl FnMut(Value) -> bool) -> any
             Err(error) if error.to_string().starts_with("invalid unicode") => {
                 bail!("the value at line {line} is not UTF-8; save the file as UTF-8")
             }
-            Err(error) => bail!("the value at line {line} is not JSON: {error}"),
+            Err(error) => {
+                let hint = hint(last)
+                    .map(|hint| format!("; {hint}"))
+                    .unwrap_or_default();
+                bail!("the value at line {line} is not JSON: {error}{hint}")
+            }
         };
         if !take(Value { json, line }) {
             break;
@@ -55,19 +61,28 @@ pub(super) fn read(input: impl Read, mut take: impl FnMut(Value) -> bool) -> any
     Ok(())
 }
 
-/// UTF-8 without a byte-order mark. Bytes that are not UTF-8 pass, to be refused with their line.
-fn decode(input: impl Read) -> io::Result<impl Read> {
+/// The likely mistake, if the parser stopped at `byte`.
+fn hint(byte: u8) -> Option<&'static str> {
+    Some(match byte {
+        0 => "it holds a NUL, as UTF-16 does, so save the file as UTF-8",
+        b',' => "no comma goes between two values",
+        b'}' | b']' => "look for a trailing comma or a bracket that does not match",
+        b'/' | b'#' => "JSON has no comments",
+        b'N' | b'I' => "JSON has no NaN, None or Infinity, and text needs double quotes",
+        b'\'' => "text needs double quotes",
+        b'`' => "remove the Markdown fence",
+        _ => return None,
+    })
+}
+
+/// UTF-16 becomes UTF-8. Any other bytes pass, so that bad ones are refused with their line.
+fn decode<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut input = BufReader::new(input);
-    // Looking for a mark waits for three bytes, which would hold back a pipe's first `1`.
-    let may_have_mark = input
-        .fill_buf()?
-        .first()
-        .is_some_and(|byte| !byte.is_ascii());
-    Ok(DecodeReaderBytesBuilder::new()
-        .bom_sniffing(may_have_mark)
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input))
+    // The decoder waits for three bytes, which would hold back a live pipe's first `1`.
+    Ok(match input.fill_buf()? {
+        [0xfe | 0xff, ..] => Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(input)),
+        _ => Box::new(input),
+    })
 }
 
 /// Of the value being read.
@@ -75,36 +90,50 @@ fn decode(input: impl Read) -> io::Result<impl Read> {
 struct Extent {
     line: u64,
     bytes: usize,
+    /// After an error, the byte that caused it.
+    last: u8,
 }
 
-/// Watches the bytes that the parser takes, which it does one at a time.
+/// Gives the parser one byte at a time, and so knows where it is.
 struct Meter<'a, R> {
-    text: BufReader<R>,
+    text: io::Bytes<BufReader<R>>,
     line: u64,
     current: &'a Cell<Option<Extent>>,
 }
 
 impl<R: Read> Read for Meter<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.text.read(buffer)?;
-        for &byte in &buffer[..count] {
-            let extent = match self.current.get() {
-                None if matches!(byte, b' ' | b'\t' | b'\r' | b'\n') => None,
-                None => Some(Extent {
-                    line: self.line,
-                    bytes: 1,
-                }),
-                Some(Extent { line, bytes }) => Some(Extent {
-                    line,
-                    bytes: bytes + 1,
-                }),
+        let (Some(slot), Some(mut byte)) = (buffer.first_mut(), self.next_byte()?) else {
+            return Ok(0);
+        };
+        let current = self.current.get();
+        // A mark may precede any value, as files get joined. No value starts with its first byte.
+        if current.is_none()
+            && byte == BYTE_ORDER_MARK[0]
+            && self.next_byte()? == Some(BYTE_ORDER_MARK[1])
+            && self.next_byte()? == Some(BYTE_ORDER_MARK[2])
+        {
+            byte = b' ';
+        }
+        if current.is_some() || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {
+            let extent = Extent {
+                line: current.map_or(self.line, |so_far| so_far.line),
+                bytes: current.map_or(1, |so_far| so_far.bytes + 1),
+                last: byte,
             };
-            self.current.set(extent);
-            if extent.is_some_and(|extent| extent.bytes > MAX_VALUE_BYTES) {
+            self.current.set(Some(extent));
+            if extent.bytes > MAX_VALUE_BYTES {
                 return Err(io::ErrorKind::FileTooLarge.into());
             }
-            self.line += u64::from(byte == b'\n');
         }
-        Ok(count)
+        self.line += u64::from(byte == b'\n');
+        *slot = byte;
+        Ok(1)
+    }
+}
+
+impl<R: Read> Meter<'_, R> {
+    fn next_byte(&mut self) -> io::Result<Option<u8>> {
+        self.text.next().transpose()
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the real binary, as a child process on loopback.
 #![cfg(unix)]
 
+mod commands;
 mod connections;
 mod faults;
 mod keys;
