@@ -1,5 +1,6 @@
 import { isPassing } from "./errors.js";
 import type { RequestOptions } from "./options.js";
+import { wait } from "./wait.js";
 
 const MAX_GROWTH = 40;
 const MAX_REQUESTED_DELAY = 3_600_000;
@@ -32,15 +33,7 @@ export class Backoff {
       Math.min(error.retryAfter ?? 0, MAX_REQUESTED_DELAY),
     );
     if (performance.now() + delay > this.#deadline) throw error;
-    await new Promise<void>((resolve) => {
-      const wake = () => {
-        clearTimeout(timer);
-        signal?.removeEventListener("abort", wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, delay);
-      signal?.addEventListener("abort", wake);
-      onRetry?.(error, delay);
-    });
+    onRetry?.(error, delay);
+    await wait(delay, signal);
   }
 }

@@ -43,6 +43,8 @@ export async function* poll<T>(transport: Transport, name: string, options: Subs
     open = false;
     options.onRetry?.(error, delay);
   };
+  // For a server that does not hold a poll, as one that drains.
+  const backoff = transport.backoff({ signal, onRetry }, Infinity);
   try {
     // Fixed first: a poll from "head" that is cut would start again from a later head.
     if (cursor === "head") {
@@ -54,7 +56,14 @@ export async function* poll<T>(transport: Transport, name: string, options: Subs
       onOpen?.();
     }
     for (;;) {
+      const asked = performance.now();
       const page: Page<T> = await history(transport, name, { ...options, cursor, onRetry }, wait);
+      const isEmpty = !(page.batches.length || page.gap || page.more || page.closed);
+      if (isEmpty && performance.now() - asked < wait * 500) {
+        await backoff.after(new RunnevError("network", "the server ended the poll early"));
+        continue;
+      }
+      backoff.reset();
       if (!open) onOpen?.();
       open = true;
       cursor = page.gap?.resumed_after ?? cursor;

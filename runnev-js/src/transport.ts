@@ -3,6 +3,7 @@ import { RunnevError } from "./errors.js";
 import { parseWhole } from "./json.js";
 import type { ClientOptions, Filters, RequestOptions, Scalar } from "./options.js";
 import { refusal } from "./refusal.js";
+import { wait } from "./wait.js";
 
 export const EVENT_STREAM = "text/event-stream";
 const JSON_TYPE = "application/json";
@@ -69,6 +70,9 @@ export class Transport {
       const used = this.#credential;
       let bearer: string | undefined;
       try {
+        if (!(await wait(this.idleTimeout, signal, used))) {
+          throw new RunnevError("network", "the credential function did not answer");
+        }
         bearer = await used;
         return yield* this.#send(call, accept, bearer, signal);
       } catch (error) {

@@ -111,6 +111,28 @@ test("asks again after a credential could not be had", async () => {
   assert.equal((await runnev.publish("s", [1])).seq, 1);
 });
 
+test("a credential function that hangs is asked again, and holds up no abort", async () => {
+  const never = new Promise<string>(() => {});
+  let count = 0;
+  const credential = () => (count++ ? "t" : never);
+  const { runnev } = scripted([Response.json({ seq: 1 })], { credential, idleTimeout: 5 });
+  assert.equal((await runnev.publish("s", [1])).seq, 1);
+
+  const stop = new AbortController();
+  const stuck = scripted([], { credential: () => never, idleTimeout: 1e9 }).runnev;
+  const published = stuck.publish("s", [1], { signal: stop.signal });
+  stop.abort();
+  await assert.rejects(published, { name: "AbortError" });
+});
+
+test("pauses between long polls that are not held", async () => {
+  const empty = () => Response.json({ batches: [], cursor: 4, more: false, closed: false });
+  const { runnev } = scripted([empty(), empty(), problem(410, "stream_deleted")]);
+  let retries = 0;
+  await seqs(runnev.subscribe("s", { cursor: 4, longPoll: true, onRetry: () => retries++ }));
+  assert.equal(retries, 2);
+});
+
 test("a publish keeps its key, and the next gets another", async () => {
   const answers = [problem(503, "store_unavailable"), Response.json({}), Response.json({})];
   const { runnev, headers } = scripted(answers);
