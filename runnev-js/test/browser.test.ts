@@ -90,10 +90,11 @@ test("the console publishes and shows an event as text, as it was spelled", asyn
   assert.equal(indented?.split("\n")[3], "    9007199254740993,");
   assert.equal(await page.locator("#batches img").count(), 0);
   assert.match((await page.locator("#bars").getAttribute("d")) ?? "", /v-100h/);
+  await sees("#held", "Paused");
 });
 
 test("the console shows the connection's state and misses nothing", async (t) => {
-  const { proxy, sees, shownSeqs } = await open(t, "states");
+  const { page, proxy, sees, shownSeqs } = await open(t, "states");
   await runnev.publish("states", ["before"]);
   await sees("#batches", "before");
   proxy.down = true;
@@ -105,14 +106,15 @@ test("the console shows the connection's state and misses nothing", async (t) =>
   await sees("#state", "live");
   await runnev.close("states", { note: "all done" });
   await sees("header", "all done");
+  assert.equal(await page.getByRole("button", { name: "Publish" }).count(), 0);
   assert.deepEqual(await shownSeqs(), [2, 1]);
 });
 
 test("the console pages back through a bounded window, and returns", async (t) => {
   await Promise.all(countdown(230, 230).map((n) => runnev.publish("long", [n])));
   const { page, sees, shownSeqs } = await open(t, "long");
-  assert.deepEqual(await shownSeqs(), countdown(230, 50));
-  for (const oldest of [131, 81, 31, 1]) {
+  assert.deepEqual(await shownSeqs(), countdown(230, 100));
+  for (const oldest of [31, 1]) {
     await page.getByRole("button", { name: "Show older" }).click();
     await page.locator(`#batches b:text-is("${oldest}")`).waitFor();
   }
@@ -120,5 +122,34 @@ test("the console pages back through a bounded window, and returns", async (t) =
   await runnev.publish("long", ["newest"]);
   await sees("#held", "1 new");
   await page.getByRole("button", { name: "Back to newest" }).click();
-  await sees("#batches", "newest");
+  assert.deepEqual(await shownSeqs(), countdown(231, 101));
+  await page.getByRole("button", { name: "Show older" }).waitFor();
+});
+
+test("the console opens a large event, and offers to try again after a failure", async (t) => {
+  await runnev.publish("large", [countdown(100_000, 100_000)]);
+  const { page, sees } = await open(t, "large");
+  await page.locator("#batches summary").click();
+  assert.equal((await page.locator("#batches pre").textContent())?.split("\n").length, 100_002);
+
+  await page.route("**/streams/large", (route) => route.fulfill({ status: 403, body: "no" }));
+  await page.reload();
+  await sees("#state", "failed");
+  await page.unrouteAll();
+  await page.getByRole("button", { name: "Try again" }).click();
+  await sees("#state", "live");
+});
+
+test("on a phone the console shows one pane at a time, and nothing overflows", async (t) => {
+  const name = "n".repeat(255);
+  await runnev.publish(name, [{ text: "x".repeat(1000) }]);
+  const { page } = await open(t, name);
+  await page.setViewportSize({ width: 360, height: 700 });
+  const overflows = (selector: string) =>
+    page.locator(selector).evaluateAll((all) => all.map((e) => e.scrollWidth - e.clientWidth));
+  assert.deepEqual(await overflows("html, main, #scroll"), [0, 0, 0]);
+  assert.equal(await page.getByRole("searchbox").count(), 0);
+  await page.getByRole("link", { name: "All streams" }).click();
+  await page.getByRole("link", { name }).waitFor();
+  assert.deepEqual(await overflows("html, nav"), [0, 0]);
 });

@@ -27,7 +27,7 @@ export function listStreams(runnev) {
     latest = new AbortController();
     const { signal } = latest;
     try {
-      const page = await runnev.streams({ prefix: prefix.value, after, limit: 100, signal });
+      const page = await runnev.streams({ prefix: prefix.value.trim(), after, signal });
       render(page.streams);
       byId("list-note").textContent = page.streams.length ? "" : "No streams here.";
       byId("first-streams").hidden = !after;

@@ -4,6 +4,8 @@ import { byId, element } from "./dom.js";
 import { payload } from "./payload.js";
 
 /** @typedef {import("runnev").Batch<string>} Batch */
+/** @typedef {import("runnev").Page<string>} Page */
+/** @typedef {import("runnev").Gap} Gap */
 
 const MAX_ROWS = 200;
 const EVENTS_AT_FIRST = 5;
@@ -19,42 +21,67 @@ const clock = new Intl.DateTimeFormat(undefined, {
 export class Log {
   #list = byId("batches");
   #older = byId("older");
-  /** @type {(Batch | import("runnev").Gap)[]} Arrived and not yet drawn, oldest first. */
-  #arrived = [];
-  #sincePause = 0;
-  paused = false;
+  #toggle = byId("pause");
+  /** @type {(Batch | Gap)[]} Oldest first. They are kept during a pause, to come back to. */
+  #newest = [];
+  #hasOlder = false;
+  #undrawn = 0;
+  #paused = false;
 
-  /** @param {Batch | import("runnev").Gap} item */
+  constructor() {
+    this.#toggle.onclick = () => (this.#paused ? this.#resume() : this.pause());
+    // An event that is opened must stay where it is.
+    this.#list.addEventListener("toggle", () => this.pause(), { capture: true });
+  }
+
+  /** @param {Page} page The newest batches at the time of opening. */
+  start({ batches, more }) {
+    this.#hasOlder = more;
+    for (const batch of batches.reverse()) this.add(batch);
+    this.draw();
+  }
+
+  /** @param {Batch | Gap} item */
   add(item) {
-    if (this.paused) this.#sincePause++;
-    else if (this.#arrived.push(item) > MAX_ROWS + 1) this.#arrived.shift();
+    this.#undrawn++;
+    if (this.#newest.push(item) <= MAX_ROWS) return;
+    this.#newest.shift();
+    this.#hasOlder = true;
   }
 
   pause() {
-    this.paused = true;
-    byId("pause").textContent = "Back to newest";
+    this.#paused = true;
+    this.#toggle.textContent = "Back to newest";
+  }
+
+  #resume() {
+    this.#paused = false;
+    this.#toggle.textContent = "Pause";
+    this.#list.replaceChildren();
+    this.#undrawn = this.#newest.length;
     this.draw();
+    byId("scroll").scrollTop = 0;
   }
 
   /** Drawing on a timer, and not for each batch, keeps the page alive under a fast stream. */
   draw() {
-    const rows = this.#arrived.splice(0).map((item) => ("seq" in item ? row(item) : gapRow(item)));
-    this.#list.prepend(...rows.reverse());
-    while (this.#list.children.length > MAX_ROWS) {
-      this.#list.lastElementChild?.remove();
-      this.#older.hidden = false;
-    }
-    const held = `paused, ${this.#sincePause.toLocaleString()} new`;
-    byId("held").textContent = this.paused ? held : "";
+    byId("held").textContent = this.#paused ? `Paused, ${this.#undrawn.toLocaleString()} new` : "";
+    if (this.#paused || this.#undrawn === 0) return;
+    const items = this.#newest.slice(-this.#undrawn).reverse();
+    this.#undrawn = 0;
+    this.#list.prepend(...items.map((item) => ("seq" in item ? row(item) : gapRow(item))));
+    while (this.#list.children.length > MAX_ROWS) this.#list.lastElementChild?.remove();
+    this.#older.hidden = !this.#hasOlder;
   }
 
-  /** The lowest sequence shown. */
-  oldest() {
-    return Number(Array.from(this.#list.querySelectorAll("b")).at(-1)?.textContent ?? 0);
-  }
-
-  /** @param {import("runnev").Page<string>} page */
-  addOlder({ batches, more }) {
+  /** @param {(before: number) => Promise<Page>} read */
+  async showOlder(read) {
+    this.pause();
+    const last = this.#list.lastElementChild;
+    const oldest = Array.from(this.#list.querySelectorAll("b")).at(-1);
+    const { batches, more } = await read(Number(oldest?.textContent ?? 0));
+    // The window has gone back to the newest meanwhile.
+    if (last !== this.#list.lastElementChild) return;
     this.#list.append(...batches.map(row));
     while (this.#list.children.length > MAX_ROWS) this.#list.firstElementChild?.remove();
     this.#older.hidden = !more;
@@ -82,7 +109,7 @@ function row({ seq, ts, events }) {
   return element("li", {}, [element("b", {}, [String(seq)]), time, cell]);
 }
 
-/** @param {import("runnev").Gap} gap */
+/** @param {Gap} gap */
 function gapRow({ reason, cursor, resumed_after }) {
   const text = `Gap (${reason}): from ${cursor} the stream goes on after ${resumed_after}`;
   return element("li", { className: "gap" }, [text]);

@@ -22,7 +22,7 @@ async function signIn(login) {
   sessionStorage.setItem(SAVED, JSON.stringify(login));
   byId("login").hidden = true;
   byId("app").hidden = false;
-  byId("project-name").textContent = login.project;
+  byId("project-name").textContent = login.project || location.host;
   listStreams(runnev);
 
   let shown = new AbortController();

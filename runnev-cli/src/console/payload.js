@@ -4,6 +4,8 @@ import { element } from "./dom.js";
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?:?|\{\}|\[\]|[{}[\],]|[^"{}[\],]+/g;
 const PREVIEW_LENGTH = 400;
+/** Beyond this, an element for each token would freeze the page. */
+const MAX_COLOURED_LENGTH = 50_000;
 
 /**
  * One line that opens into the whole event, indented.
@@ -12,7 +14,8 @@ const PREVIEW_LENGTH = 400;
 export function payload(json) {
   const preview = json.length > PREVIEW_LENGTH ? `${json.slice(0, PREVIEW_LENGTH)}…` : json;
   const details = element("details", {}, [element("summary", {}, tokens(preview).map(colour))]);
-  const open = () => details.append(element("pre", {}, indent(tokens(json))));
+  const paint = json.length > MAX_COLOURED_LENGTH ? String : colour;
+  const open = () => details.append(element("pre", {}, indent(tokens(json), paint)));
   details.addEventListener("toggle", open, { once: true });
   return details;
 }
@@ -22,25 +25,27 @@ const tokens = (json) => json.match(TOKEN) ?? [];
 
 /** @param {string} token */
 function colour(token) {
-  if (/^[{}[\],]/.test(token)) return token;
-  const className = token.endsWith('":') ? "name" : token.startsWith('"') ? "string" : "literal";
+  if (/^[{}[\]]/.test(token)) return token;
+  if (token === ",") return element("span", { className: "comma" }, [token]);
+  const className = /": ?$/.test(token) ? "name" : token.startsWith('"') ? "string" : "literal";
   return element("span", { className }, [token]);
 }
 
-/** @param {string[]} tokens */
-function indent(tokens) {
+/**
+ * @param {string[]} tokens
+ * @param {(token: string) => Node | string} paint
+ */
+function indent(tokens, paint) {
   let depth = 0;
   const newline = () => `\n${"  ".repeat(depth)}`;
-  return tokens.map((token) => {
+  const parts = tokens.map((token) => {
     if (token === "}" || token === "]") {
       depth--;
       return newline() + token;
     }
     if (token === "{" || token === "[") depth++;
-    else if (token !== ",") return token.endsWith('":') ? spaced(token) : colour(token);
+    else if (token !== ",") return paint(token.endsWith('":') ? `${token} ` : token);
     return token + newline();
   });
+  return parts.every((part) => typeof part === "string") ? [parts.join("")] : parts;
 }
-
-/** @param {string} name */
-const spaced = (name) => element("span", {}, [colour(name), " "]);

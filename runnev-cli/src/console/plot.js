@@ -4,20 +4,20 @@ import { byId, typed } from "./dom.js";
 
 const SECONDS = 60;
 const AVERAGED_SECONDS = 5;
-const now = () => Math.floor(performance.now() / 1000);
 
 export class Plot {
   /** @type {Map<number, number>} Events by second. */
   #counts = new Map();
+  #started = performance.now();
 
   /** @param {number} events */
   count(events) {
-    const second = now();
+    const second = this.#now();
     this.#counts.set(second, (this.#counts.get(second) ?? 0) + events);
   }
 
   draw() {
-    const first = now() - SECONDS + 1;
+    const first = this.#now() - SECONDS + 1;
     for (const second of this.#counts.keys()) if (second < first) this.#counts.delete(second);
     const counts = Array.from({ length: SECONDS }, (_, n) => this.#counts.get(first + n) ?? 0);
     const peak = Math.max(...counts);
@@ -28,9 +28,14 @@ export class Plot {
 
     // The present second is still filling up.
     const recent = counts.slice(-AVERAGED_SECONDS - 1, -1).reduce((sum, count) => sum + count);
-    const rate = recent / AVERAGED_SECONDS;
+    const rate = recent / Math.min(this.#now() || 1, AVERAGED_SECONDS);
     const maximumFractionDigits = rate < 10 ? 1 : 0;
     byId("rate").textContent = rate.toLocaleString(undefined, { maximumFractionDigits });
-    byId("peak").textContent = `peak ${peak.toLocaleString()}`;
+    byId("peak").textContent = `Peak ${peak.toLocaleString()}`;
+  }
+
+  /** Whole seconds since watching began. */
+  #now() {
+    return Math.floor((performance.now() - this.#started) / 1000);
   }
 }

@@ -7,7 +7,6 @@ import { RunnevError } from "./runnev.min.js";
 
 /** @typedef {import("runnev").Runnev} Runnev */
 
-const PAGE = 50;
 const DRAW_MS = 200;
 
 /**
@@ -19,31 +18,27 @@ const DRAW_MS = 200;
 export async function watch(runnev, name, signal) {
   const log = new Log();
   const plot = new Plot();
-  const [cursor, problem] = [byId("cursor"), byId("problem")];
+  const problem = byId("problem");
+  let cursor = "–";
   const timer = setInterval(() => {
     log.draw();
     plot.draw();
+    byId("cursor").textContent = cursor;
   }, DRAW_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
 
   /** @param {number} before */
-  const readOlder = async (before) => {
-    log.addOlder(await runnev.history(name, { before, limit: PAGE, parse: String, signal }));
-  };
-  onAction(typed("older", HTMLButtonElement), problem, () => {
-    log.pause();
-    return readOlder(log.oldest());
-  });
-  // Showing the stream afresh is the way back to its newest batches.
-  byId("pause").onclick = () => (log.paused ? dispatchEvent(new Event("hashchange")) : log.pause());
+  const read = (before) => runnev.history(name, { before, parse: String, signal });
+  onAction(typed("older", HTMLButtonElement), problem, () => log.showOlder(read));
+  byId("retry").onclick = () => dispatchEvent(new Event("hashchange"));
   byId("name").textContent = name;
   setUpPublishing(runnev, name, problem);
 
   showState("connecting");
   try {
     const head = await headOf(runnev, name, signal);
-    cursor.textContent = String(head);
-    if (head > 0) await readOlder(head + 1);
+    cursor = String(head);
+    if (head > 0) log.start(await read(head + 1));
     const batches = runnev.subscribe(name, {
       cursor: head,
       parse: String,
@@ -56,7 +51,7 @@ export async function watch(runnev, name, signal) {
     for await (const batch of batches) {
       log.add(batch);
       plot.count(batch.events.length);
-      cursor.textContent = String(batch.seq);
+      cursor = String(batch.seq);
     }
   } catch (error) {
     if (signal.aborted) return;
@@ -86,6 +81,8 @@ async function headOf(runnev, name, signal) {
 function showState(state, detail = null) {
   Object.assign(byId("state"), { className: state, textContent: state });
   byId("detail").textContent = detail;
+  byId("retry").hidden = state !== "failed";
+  byId("publish").hidden = ["closed", "abandoned", "deleted"].includes(state);
 }
 
 /**
