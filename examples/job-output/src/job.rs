@@ -62,9 +62,9 @@ impl Job {
             why = writer.stopped() => return Err(why.into()),
         };
         let code = status.code().ok_or(format!("the job died: {status}"))?;
-        Ok(writer
-            .finish_with_note(format!("Finished with exit code {code}"))
-            .await?)
+        let note = format!("Finished with exit code {code}");
+        writer.finish_with_note(note).await?;
+        Ok(())
     }
 }
 
