@@ -87,5 +87,5 @@ async fn send(pool: &Pool, group: &[Change]) -> Result<Vec<Row>, Failure> {
         (&each(&records, |record| &record.events[..]), Type::BYTEA_ARRAY),
         (&receipts, Type::INT8_ARRAY),
     ];
-    pool.query(COMMIT, &params).await
+    pool.commit(COMMIT, &params).await
 }

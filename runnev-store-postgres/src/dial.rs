@@ -28,7 +28,6 @@ pub(crate) struct Dialer {
 /// A connection, which is closed when this is dropped.
 pub(crate) struct Connection {
     pub(crate) client: Client,
-    tls: MakeRustlsConnect,
     task: JoinHandle<Result<(), tokio_postgres::Error>>,
 }
 
@@ -88,8 +87,7 @@ impl Dialer {
             }
             Ok(())
         });
-        let tls = self.tls;
-        Ok(Connection { client, tls, task })
+        Ok(Connection { client, task })
     }
 
     fn address(&self) -> String {
@@ -129,17 +127,6 @@ impl Connection {
         match (&mut self.task).await {
             Ok(Err(error)) => describe(what, error),
             _ => StoreError::new(StoreErrorKind::Unavailable, what),
-        }
-    }
-
-    /// Stops the running statement and closes. A server that waits for a lock does not notice a
-    /// closed socket, so without this such statements would use up its connections.
-    pub(crate) async fn cancel(self) {
-        let token = self.client.cancel_token();
-        let cancelled = timeout(CONNECT_TIMEOUT, token.cancel_query(self.tls.clone())).await;
-        if matches!(cancelled, Ok(Ok(()))) {
-            // A pooler passes the request on only while its client is still there.
-            let _ = timeout(Duration::from_secs(1), self.client.check_connection()).await;
         }
     }
 }

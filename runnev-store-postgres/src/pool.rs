@@ -19,7 +19,7 @@ use crate::host_pool::{Borrowed, HostPool};
 
 /// A backstop for callers without a deadline of their own.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long a statement that nobody waits for may go on before it is cancelled.
+/// How long a statement that nobody waits for may keep its connection.
 const GRACE: Duration = Duration::from_secs(1);
 /// How often a statement is tried where the database's default isolation level is a strict one.
 const ATTEMPTS: usize = 10;
@@ -57,10 +57,34 @@ impl Pool {
         self.runtime.spawn(task);
     }
 
-    pub(crate) async fn query(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>, Failure> {
+    /// Runs a statement that is cancelled if it still waits for a lock when its caller has gone.
+    pub(crate) async fn query(
+        &self,
+        sql: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<Vec<Row>, Failure> {
+        self.run(sql, params, Some(sql)).await
+    }
+
+    /// Runs a statement that is never cancelled. Cancelling a commit that waits for a synchronous
+    /// replica does not undo it: it shows at once, with no copy made.
+    pub(crate) async fn commit(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+    ) -> Result<Vec<Row>, Failure> {
+        self.run(sql, params, None).await
+    }
+
+    async fn run(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        to_cancel: Option<&'static str>,
+    ) -> Result<Vec<Row>, Failure> {
         let mut attempt = 1;
         loop {
-            let mut call = self.call().await?;
+            let mut call = self.call(to_cancel).await?;
             let result = call.client()?.query_typed(sql, params).await;
             match call.end(result) {
                 Err(failure) if failure.lost_a_race() && attempt < ATTEMPTS => attempt += 1,
@@ -71,17 +95,18 @@ impl Pool {
 
     /// Runs several statements as one transaction.
     pub(crate) async fn script(&self, sql: &str) -> Result<(), Failure> {
-        let mut call = self.call().await?;
+        let mut call = self.call(None).await?;
         let result = call.client()?.batch_execute(sql).await;
         call.end(result)
     }
 
-    async fn call(&self) -> Result<Call<'_>, Failure> {
+    async fn call(&self, to_cancel: Option<&'static str>) -> Result<Call<'_>, Failure> {
         let lease = timeout(PATIENCE, self.lease()).await;
         let lease = lease.unwrap_or_else(|_| Err(no_connection()));
         Ok(Call {
             lease: Some(lease.map_err(Failure::Unsent)?),
             pool: self,
+            to_cancel,
         })
     }
 
@@ -117,12 +142,17 @@ impl Lease {
 
     /// Keeps the connection out of its pool while a statement may still run on it, since the next
     /// borrower would wait behind that statement.
-    async fn settle(self) {
+    async fn settle(self, to_cancel: Option<&str>) {
         match self {
             Self::Own(connection) => {
                 let idle = timeout(GRACE, connection.client.check_connection()).await;
-                if !matches!(idle, Ok(Ok(()))) {
-                    Object::take(*connection).cancel().await;
+                if matches!(idle, Ok(Ok(()))) {
+                    return;
+                }
+                let pool = Object::pool(&connection);
+                drop(Object::take(*connection));
+                if let (Some(pool), Some(sql)) = (pool, to_cancel) {
+                    let _ = timeout(PATIENCE, cancel(&pool, sql)).await;
                 }
             }
             // It is not ours to close, and a late cancellation could hit the host's next statement.
@@ -131,10 +161,29 @@ impl Lease {
     }
 }
 
+/// Cancels `sql` wherever it has waited long for a lock. Such a statement does not notice its closed
+/// socket, so without this they would use up the server's connections.
+///
+/// The driver's own request to cancel hangs up without waiting. PgBouncer 1.18 then drops some other
+/// client, or crashes.
+async fn cancel(pool: &managed::Pool<Dialer>, sql: &str) -> Option<Vec<Row>> {
+    const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND usename = session_user AND query = $1
+        AND wait_event_type = 'Lock' AND query_start < now() - $2 * interval '1 second'";
+    // The pool's connections may all be held up by the same lock.
+    let connection = pool.manager().dial().await.ok()?;
+    let params: [Param<'_>; 2] = [
+        (&sql, Type::TEXT),
+        (&(GRACE / 2).as_secs_f64(), Type::FLOAT8),
+    ];
+    connection.client.query_typed(CANCEL, &params).await.ok()
+}
+
 /// A connection with a statement under way, which the caller may drop at any time.
 struct Call<'a> {
     lease: Option<Lease>,
     pool: &'a Pool,
+    to_cancel: Option<&'static str>,
 }
 
 impl Call<'_> {
@@ -162,7 +211,7 @@ impl Call<'_> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         if let Some(lease) = self.lease.take() {
-            self.pool.spawn(lease.settle());
+            self.pool.spawn(lease.settle(self.to_cancel));
         }
     }
 }

@@ -41,10 +41,7 @@ async fn a_dropped_call_holds_up_no_other_and_is_cancelled() {
 
         let rows = tokio::time::timeout(SOON, store.outbox(1, 1)).await;
         assert_eq!(rows.unwrap().unwrap(), []);
-        // PgBouncer 1.18 does not act on the driver's request to cancel.
-        if url == direct {
-            until("none waits", async || count(&observer, BLOCKED).await == 0).await;
-        }
+        until("none waits", async || count(&observer, BLOCKED).await == 0).await;
         holder.batch_execute("COMMIT").await.unwrap();
     }
 }

@@ -1,7 +1,10 @@
 //! What a commit's outcome is worth.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use runnev_core::store::{Bound, Outcome, Range, Store, StoreErrorKind, Trim};
+use runnev_store_postgres::PostgresStore;
 use runnev_testbed::postgres::{Postgres, psql};
 
 use crate::support::*;
@@ -112,4 +115,45 @@ async fn a_long_stream_is_trimmed_a_piece_at_a_time() {
             oldest
         );
     }
+}
+
+/// A commit that is cancelled while it waits for a replica shows at once, and a retry under its
+/// key would then be acknowledged with no copy made.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_dropped_commit_stays_hidden_until_the_synchronous_replica_has_it() {
+    let postgres = Postgres::start().await;
+    let url = postgres.url();
+    let store = PostgresStore::builder(&url).max_connections(1);
+    let (store, host) = (store.connect().await.unwrap(), host(&url).await);
+    let await_replicas = async |names: &str| {
+        let sql = format!("ALTER SYSTEM SET synchronous_standby_names = '{names}'");
+        psql(&url, &format!("{sql}; SELECT pg_reload_conf()")).await;
+    };
+    await_replicas("absent").await;
+
+    // The setting takes a moment to reach the server's processes.
+    let waits = async || count(&host, "pg_stat_activity WHERE wait_event = 'SyncRep'").await > 0;
+    let mut seq = 0;
+    let publish = async {
+        loop {
+            seq += 1;
+            apply(&store, append("a", seq)).await;
+        }
+    };
+    tokio::select! {
+        () = publish => {}
+        () = until("a commit waits", waits) => {}
+    }
+    let head = async || {
+        let state = store.state(&[id("a")]).await.unwrap().remove(0);
+        state.map_or(0, |state| state.head)
+    };
+    // This gets the pool's one place only when the store has given up on the commit.
+    head().await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    assert_eq!(head().await, u64::from(seq) - 1);
+
+    await_replicas("").await;
+    until("it shows", async || head().await == u64::from(seq)).await;
 }
