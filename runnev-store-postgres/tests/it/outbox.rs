@@ -64,3 +64,31 @@ async fn three_nodes_relay_the_manuals_trigger_once_and_in_order() {
     let left = "SELECT count(*), (SELECT max(head) FROM runnev_streams) FROM runnev_outbox";
     assert_eq!(psql(&url, left).await, "0|161");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_row_that_cannot_be_fetched_holds_nothing_up() {
+    // Such a database takes any bytes as text, and then refuses to send them as UTF-8.
+    let other = database().await;
+    let create = "CREATE DATABASE any_bytes ENCODING 'SQL_ASCII' TEMPLATE template0";
+    psql(&other, create).await;
+    let url = other.replace(name_of(&other), "any_bytes");
+    let hub = hinted_hub(&url).await;
+    let script = [
+        "BEGIN;".to_owned(),
+        insert("a", r#"E'["caf\xe9"]'"#),
+        insert("caf' || E'\\xe9", "'[1]'"),
+        insert("a", "repeat('x', 65 << 20)"),
+        insert("a", r#"'["café"]'"#),
+        "COMMIT".to_owned(),
+    ];
+    psql(&url, &script.concat()).await;
+    let mut items = follow(&hub, "a").await;
+    assert_eq!(next(&mut items).await, (1, r#"["café"]"#.into()));
+
+    let errors = "SELECT split_part(error, ':', 1) FROM runnev_outbox ORDER BY id";
+    until("each has its reason", async || {
+        psql(&url, errors).await == "invalid_json\ninvalid_name\ntoo_large"
+    })
+    .await;
+}
