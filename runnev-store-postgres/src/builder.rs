@@ -25,6 +25,7 @@ use crate::watch::Listener;
 /// # Ok(())
 /// # }
 /// ```
+#[derive(Clone)]
 #[must_use]
 pub struct PostgresStoreBuilder {
     source: Source,
@@ -34,6 +35,7 @@ pub struct PostgresStoreBuilder {
     migrate: bool,
 }
 
+#[derive(Clone)]
 enum Source {
     Url(String),
     Host(HostPool),

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -60,7 +61,8 @@ impl<C: Deref<Target: Deref<Target = Client>>> Deref for Flattened<C> {
 
 type Borrowing = BoxFuture<'static, Result<Borrowed, Box<dyn StdError + Send + Sync>>>;
 
-pub(crate) struct HostPool(Box<dyn Fn() -> Borrowing + Send + Sync>);
+#[derive(Clone)]
+pub(crate) struct HostPool(Arc<dyn Fn() -> Borrowing + Send + Sync>);
 
 impl HostPool {
     pub(crate) fn new<F, C, E, Via>(get: impl Fn() -> F + Send + Sync + 'static) -> Self
@@ -69,7 +71,7 @@ impl HostPool {
         C: PooledClient<Via>,
         E: Into<Box<dyn StdError + Send + Sync>>,
     {
-        Self(Box::new(move || {
+        Self(Arc::new(move || {
             let borrowing = get();
             async move { borrowing.await.map(C::lend).map_err(Into::into) }.boxed()
         }))

@@ -1,7 +1,6 @@
 //! The store's options, and connecting with them.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,7 +14,7 @@ use crate::error::misconfigured;
 use crate::node::Node;
 use crate::router::Router;
 use crate::schema::Keys;
-use crate::store::{RedisStore, Shared};
+use crate::store::RedisStore;
 use crate::{commit, durability};
 
 /// The options of a [`RedisStore`], from [`RedisStore::builder`].
@@ -78,16 +77,16 @@ impl RedisStoreBuilder {
     pub async fn connect(self) -> Result<RedisStore, StoreError> {
         let keys = Keys::new(self.key_prefix)?;
         let info = parse_url(&self.url)?;
-        let shared = Shared {
+        let store = RedisStore {
             channel: keys.channel(info.redis_settings().db()),
             sender: format!("{:016x}", fastrand::u64(..)),
             keys,
             router: Router::new(Node::new(client(info, self.certificates)?, self.timeout)),
         };
-        commit::prepare(&shared).await?;
-        let masters = shared.router.masters();
+        commit::prepare(&store).await?;
+        let masters = store.router.masters();
         join_all(masters.iter().map(|node| durability::warn_of_risks(node))).await;
-        Ok(RedisStore(Arc::new(shared)))
+        Ok(store)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::{self, Failure};
 use crate::router::{Call, parse};
 use crate::schema::{self, Bucket, FORMAT};
 use crate::script::{COMMIT, COMMIT_EVEN_IF_FULL, Script};
-use crate::store::Shared;
+use crate::store::RedisStore;
 
 /// A change, its place in the commit, and its stream's id.
 struct Entry<'a> {
@@ -18,7 +18,7 @@ struct Entry<'a> {
     change: &'a Change,
 }
 
-pub(crate) async fn commit(store: &Shared, changes: &[Change]) -> Vec<Outcome> {
+pub(crate) async fn commit(store: &RedisStore, changes: &[Change]) -> Vec<Outcome> {
     let mut groups = BTreeMap::<_, Vec<Entry>>::new();
     for (place, change) in changes.iter().enumerate() {
         let (bucket, id) = schema::locate(&change.stream);
@@ -50,7 +50,7 @@ pub(crate) async fn commit(store: &Shared, changes: &[Change]) -> Vec<Outcome> {
 
 /// Commits nothing to every bucket. That finds its server, marks or checks its format, and shows
 /// that this user may write there.
-pub(crate) async fn prepare(store: &Shared) -> Result<(), StoreError> {
+pub(crate) async fn prepare(store: &RedisStore) -> Result<(), StoreError> {
     let calls: Vec<_> = Bucket::all()
         .map(|bucket| call(store, &COMMIT_EVEN_IF_FULL, bucket, &[]))
         .collect();
@@ -63,7 +63,7 @@ fn needs_room(change: &Change) -> bool {
     change.expected.is_none() || !change.records.is_empty()
 }
 
-fn call(store: &Shared, script: &'static Script, bucket: Bucket, group: &[Entry]) -> Call {
+fn call(store: &RedisStore, script: &'static Script, bucket: Bucket, group: &[Entry]) -> Call {
     let keys = &store.keys;
     let mut used = vec![
         keys.format(bucket),

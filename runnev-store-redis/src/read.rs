@@ -10,14 +10,14 @@ use crate::error;
 use crate::router::Call;
 use crate::schema::{self, Bucket};
 use crate::script::{FIND_KEYS, READ};
-use crate::store::Shared;
+use crate::store::RedisStore;
 
 /// The server does nothing else while it reads, so one read gives no more than this.
 const MAX_READ_RECORDS: usize = 4096;
 const MAX_READ_BYTES: usize = 16 << 20;
 
 pub(crate) async fn state(
-    store: &Shared,
+    store: &RedisStore,
     streams: &[StreamId],
 ) -> Result<Vec<Option<State>>, StoreError> {
     ask_each(
@@ -37,7 +37,7 @@ pub(crate) async fn state(
 }
 
 pub(crate) async fn find_keys(
-    store: &Shared,
+    store: &RedisStore,
     keys: &[(StreamId, String)],
 ) -> Result<Vec<Option<Record>>, StoreError> {
     let streams = keys.iter().map(|(stream, _)| stream);
@@ -62,7 +62,7 @@ pub(crate) async fn find_keys(
 }
 
 pub(crate) async fn read(
-    store: &Shared,
+    store: &RedisStore,
     stream: &StreamId,
     range: Range,
 ) -> Result<Slice, StoreError> {
@@ -91,7 +91,7 @@ pub(crate) async fn read(
 }
 
 pub(crate) async fn list(
-    store: &Shared,
+    store: &RedisStore,
     listing: &Listing,
 ) -> Result<Vec<(Name, State)>, StoreError> {
     let mut found = Vec::new();
@@ -113,7 +113,7 @@ pub(crate) async fn list(
 }
 
 async fn names(
-    store: &Shared,
+    store: &RedisStore,
     listing: &Listing,
     after: Option<&Name>,
     limit: usize,
@@ -138,7 +138,7 @@ async fn names(
 }
 
 pub(crate) async fn due(
-    store: &Shared,
+    store: &RedisStore,
     now: Timestamp,
     limit: usize,
 ) -> Result<Vec<StreamId>, StoreError> {
@@ -160,7 +160,7 @@ pub(crate) async fn due(
 /// Groups `streams` by bucket, as their places and ids, and makes one call for each group.
 /// That must answer with a value or nil for each of its streams.
 async fn ask_each<'a, T>(
-    store: &Shared,
+    store: &RedisStore,
     streams: impl ExactSizeIterator<Item = &'a StreamId>,
     decode: fn(Vec<u8>) -> Result<T, StoreError>,
     call: impl Fn(Bucket, &[(usize, String)]) -> Call,

@@ -1,7 +1,6 @@
 //! The store's handle, and the [`Store`] trait on it.
 
 use std::fmt;
-use std::sync::Arc;
 
 use runnev_core::store::{
     Change, Hints, Limits, Listing, Outcome, Range, Record, Slice, State, Store, StoreError, Trim,
@@ -15,12 +14,9 @@ use crate::{commit, read, trim, watch};
 
 /// Keeps streams in Redis 7 or later, or in Valkey: one server or a cluster.
 ///
-/// It connects again by itself after an outage. Clones share their connections and count as one
-/// node, so they get no hints of each other's commits: connect once for each hub.
-#[derive(Clone)]
-pub struct RedisStore(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
+/// It connects again by itself after an outage. It gives no hints of its own commits, so connect
+/// once for each hub.
+pub struct RedisStore {
     pub(crate) router: Router,
     pub(crate) keys: Keys,
     /// Where hints are published.
@@ -47,14 +43,14 @@ impl RedisStore {
 
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let masters = self.0.router.masters();
+        let masters = self.router.masters();
         let servers: Vec<_> = masters
             .iter()
             .map(|node| node.address().to_string())
             .collect();
         f.debug_struct("RedisStore")
             .field("servers", &servers)
-            .field("keys", &self.0.keys)
+            .field("keys", &self.keys)
             .finish_non_exhaustive()
     }
 }
@@ -62,38 +58,38 @@ impl fmt::Debug for RedisStore {
 #[async_trait]
 impl Store for RedisStore {
     async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
-        Ok(commit::commit(&self.0, &changes).await)
+        Ok(commit::commit(self, &changes).await)
     }
 
     async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {
-        read::state(&self.0, streams).await
+        read::state(self, streams).await
     }
 
     async fn read(&self, stream: &StreamId, range: Range) -> Result<Slice, StoreError> {
-        read::read(&self.0, stream, range).await
+        read::read(self, stream, range).await
     }
 
     async fn find_keys(
         &self,
         keys: &[(StreamId, String)],
     ) -> Result<Vec<Option<Record>>, StoreError> {
-        read::find_keys(&self.0, keys).await
+        read::find_keys(self, keys).await
     }
 
     async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {
-        trim::trim(&self.0, stream).await
+        trim::trim(self, stream).await
     }
 
     async fn list(&self, listing: &Listing) -> Result<Vec<(Name, State)>, StoreError> {
-        read::list(&self.0, listing).await
+        read::list(self, listing).await
     }
 
     async fn due(&self, now: Timestamp, limit: usize) -> Result<Vec<StreamId>, StoreError> {
-        read::due(&self.0, now, limit).await
+        read::due(self, now, limit).await
     }
 
     async fn watch(&self, hints: Hints) -> Result<(), StoreError> {
-        watch::watch(&self.0, &hints).await
+        watch::watch(self, &hints).await
     }
 
     fn limits(&self) -> Limits {

@@ -6,12 +6,12 @@ use runnev_core::store::{StoreError, Trim};
 use crate::router::Call;
 use crate::schema;
 use crate::script::TRIM;
-use crate::store::Shared;
+use crate::store::RedisStore;
 
 /// The most records that one call frees, since commits wait meanwhile.
 const MAX_RECORDS: usize = 1000;
 
-pub(crate) async fn trim(store: &Shared, stream: &StreamId) -> Result<Trim, StoreError> {
+pub(crate) async fn trim(store: &RedisStore, stream: &StreamId) -> Result<Trim, StoreError> {
     let (bucket, id) = schema::locate(stream);
     let [log, keys] = store.keys.of_stream(bucket, &id);
     let mut command = TRIM.run(&[store.keys.states(bucket), log, keys]);

@@ -7,12 +7,12 @@ use futures_util::StreamExt;
 use runnev_core::store::{Hint, Hints, StoreError, StoreErrorKind};
 
 use crate::error;
-use crate::store::Shared;
+use crate::store::RedisStore;
 
 /// A listener sends nothing else, so without a ping it would never notice a dead link.
 const PING_EVERY: Duration = Duration::from_secs(5);
 
-pub(crate) async fn watch(store: &Shared, hints: &Hints) -> Result<(), StoreError> {
+pub(crate) async fn watch(store: &RedisStore, hints: &Hints) -> Result<(), StoreError> {
     // A cluster passes each message to all its servers, so any will do. Choosing by chance
     // spreads the listeners, and gets past a server that is down.
     let node = fastrand::choice(store.router.masters()).ok_or_else(closed)?;

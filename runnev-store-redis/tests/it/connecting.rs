@@ -95,6 +95,7 @@ async fn the_documented_rights_are_enough_and_fewer_are_refused() {
     let app = RedisStore::connect(with_login(&redis, "app:sesame"))
         .await
         .unwrap();
+    let app = Arc::new(app);
     let hints = listen(&app).await;
     let mute = RedisStore::connect(with_login(&redis, "mute:sesame"))
         .await
@@ -140,7 +141,7 @@ async fn a_newer_format_is_refused_also_by_a_running_node() {
 #[ignore = "needs redis-server"]
 async fn prefixes_and_databases_share_neither_streams_nor_hints() {
     let redis = Redis::start().await;
-    let store = open(&redis).await;
+    let store = Arc::new(open(&redis).await);
     let hints = listen(&store).await;
     let prefixed = RedisStore::builder(redis.url()).key_prefix("other:");
     let numbered = RedisStore::builder(redis.url() + "/1");
@@ -157,7 +158,7 @@ async fn prefixes_and_databases_share_neither_streams_nor_hints() {
 }
 
 /// Gathers `store`'s hints from the first on.
-async fn listen(store: &RedisStore) -> Arc<Mutex<Vec<Hint>>> {
+async fn listen(store: &Arc<RedisStore>) -> Arc<Mutex<Vec<Hint>>> {
     let heard = Arc::new(Mutex::new(Vec::new()));
     let (store, sink) = (store.clone(), heard.clone());
     let hints = Hints::new(move |hint| sink.lock().push(hint));
