@@ -194,6 +194,11 @@ impl Server {
         self.port
     }
 
+    /// The folder that holds its data.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Its URL.
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)

@@ -6,6 +6,7 @@ mod connections;
 mod faults;
 mod keys;
 mod limits;
+mod nodes;
 mod operations;
 mod pages;
 mod settings;
