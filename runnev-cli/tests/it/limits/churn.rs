@@ -50,7 +50,7 @@ async fn connects_and_drops_leave_no_socket_seat_stream_or_memory_in_the_server(
         }
         let mib = [peaks[0] / MIB, peaks[1] / MIB];
         println!("peak MiB halfway and after {count} connects: {mib:?}");
-        assert!(peaks[1] - peaks[0] < 16 * MIB);
+        assert!(peaks[1] < peaks[0] + 16 * MIB);
 
         let mut connection = Connection::open(server.address()).await;
         assert_eq!(connection.get("").await["streams"], json!([]));

@@ -72,7 +72,7 @@ async fn a_flood_gets_overloaded_and_not_a_growing_queue() {
             refused()
         );
         assert!(taken > fitting / 2);
-        assert!(peak - halfway < volume() / 4, "memory follows the flood");
+        assert!(peak < halfway + volume() / 4, "memory follows the flood");
         assert!(peak < 200 * MIB);
         log.push(connection.publish("s", "after", 0).await);
         assert!(
@@ -101,7 +101,7 @@ async fn uploads_under_way_are_bounded_too() {
             let answer = answers.join_next().await.unwrap().unwrap();
             assert!(answer.contains(r#""code":"overloaded""#), "{answer}");
         }
-        let grown = (usage.peak() - idle) / MIB;
+        let grown = usage.peak().saturating_sub(idle) / MIB;
         println!("100 MiB of uploads took {grown} MiB");
         assert!(grown < 50);
 

@@ -46,7 +46,7 @@ async fn subscribers_that_never_read_cost_no_memory_and_lose_nothing() {
             "peak MiB halfway, after {} bytes, once read: {mib:?}",
             volume()
         );
-        assert!(peaks[1] - peaks[0] < volume() / 4, "memory follows the log");
+        assert!(peaks[1] < peaks[0] + volume() / 4, "memory follows the log");
         assert!(peaks[2] < 200 * MIB);
     })
     .await;

@@ -25,7 +25,7 @@ impl Usage {
         Self(server.process().child().id())
     }
 
-    /// The most resident bytes that it has had.
+    /// The most resident bytes that it has had. The count is rough, and can fall a little.
     pub(super) fn peak(&self) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
