@@ -27,7 +27,7 @@ impl Publish {
     }
 
     /// Uses your idempotency key and not a random one, to stay exactly-once across your restarts.
-    pub fn key(mut self, key: impl Into<String>) -> Self {
+    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self
     }

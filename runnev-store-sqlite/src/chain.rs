@@ -6,7 +6,7 @@
 
 use runnev_core::store::{Record, StoreErrorKind};
 use runnev_core::{Seq, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, Statement, params};
 
 use crate::error::{Fault, Result};
 
@@ -62,14 +62,20 @@ impl Chain {
         }
     }
 
-    pub(crate) fn append(&mut self, db: &Connection, record: &Record) -> Result<()> {
-        let seq = signed(record.seq);
-        db.prepare_cached(
+    pub(crate) fn append(&mut self, db: &Connection, records: &[Record]) -> Result<()> {
+        let mut insert = db.prepare_cached(
             "INSERT INTO runnev_batches
                  (stream, seq, previous_id, previous_seq, ts, key, blob, events)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-        )?
-        .execute(params![
+        )?;
+        records
+            .iter()
+            .try_for_each(|record| self.link(db, &mut insert, record))
+    }
+
+    fn link(&mut self, db: &Connection, insert: &mut Statement<'_>, record: &Record) -> Result<()> {
+        let seq = signed(record.seq);
+        insert.execute(params![
             self.stream,
             seq,
             self.newest.id,

@@ -87,9 +87,7 @@ fn apply(writer: &Writer, change: &Change) -> Result<Outcome> {
         }
         None => states::create(db, &change.stream, state)?,
     };
-    for record in &change.records {
-        chain.append(db, record)?;
-    }
+    chain.append(db, &change.records)?;
     states::save(db, writer.id, &chain, state)?;
     Ok(Outcome::Applied)
 }

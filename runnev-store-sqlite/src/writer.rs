@@ -1,5 +1,6 @@
 //! The one connection that writes: waiting for the lock, flushing, and keeping the log short.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -55,6 +56,7 @@ pub(crate) struct Writer {
     /// Marks this store's rows in the journal, so that its watcher can pass over them.
     pub(crate) id: i32,
     synchronous: Synchronous,
+    in_force: Cell<Option<Synchronous>>,
     log: PathBuf,
     log_limit: u64,
 }
@@ -77,6 +79,7 @@ impl Writer {
             path: options.path.clone(),
             id: fastrand::i32(..),
             synchronous: options.synchronous,
+            in_force: Cell::new(None),
             log: log.into(),
             log_limit: MAX_LOG_BYTES,
         })
@@ -102,11 +105,15 @@ impl Writer {
 
     fn begin_at(&self, synchronous: Synchronous, patience: &Patience) -> Result<Transaction<'_>> {
         let transaction = patience.retry(|| {
-            // Never cached: this pragma takes effect when it is parsed.
-            self.db.execute_batch(match synchronous {
-                Synchronous::Full => "PRAGMA synchronous = FULL",
-                Synchronous::Normal => "PRAGMA synchronous = NORMAL",
-            })?;
+            if self.in_force.get() != Some(synchronous) {
+                // Unknown, if this fails. It is never cached: it takes effect when it is parsed.
+                self.in_force.set(None);
+                self.db.execute_batch(match synchronous {
+                    Synchronous::Full => "PRAGMA synchronous = FULL",
+                    Synchronous::Normal => "PRAGMA synchronous = NORMAL",
+                })?;
+                self.in_force.set(Some(synchronous));
+            }
             Transaction::write(&self.db)
         })?;
         // A newer release may have upgraded the file since it was opened.

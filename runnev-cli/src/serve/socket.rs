@@ -11,6 +11,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 /// How an HTTP/2 connection begins. No other method's name begins so.
 const HTTP2_OPENING: &[u8] = b"PRI";
+const SMALL_WRITE: usize = 1024;
 const LINGER_SILENCE: Duration = Duration::from_millis(250);
 const LINGER_LIMIT: Duration = Duration::from_secs(5);
 
@@ -104,6 +105,13 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        // A frame comes in three slices, and copying a small one is cheaper than a gathering write.
+        if length <= SMALL_WRITE {
+            let mut joined = [0; SMALL_WRITE];
+            let length = io::Write::write_vectored(&mut &mut joined[..], slices)?;
+            return self.poll_write(cx, &joined[..length]);
+        }
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.watch(cx, write)
     }

@@ -125,7 +125,7 @@ async fn publishes_under_a_key_and_a_condition_and_pages_both_ways() {
     for is_duplicate in [false, true] {
         let receipt = stream
             .publish([1])
-            .key("k")
+            .idempotency_key("k")
             .expected_cursor(0)
             .await
             .unwrap();

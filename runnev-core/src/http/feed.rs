@@ -4,7 +4,7 @@ use crate::vocabulary::{Error, ErrorKind, Filter, Name};
 
 const RESERVED_NAMES: [&str; 3] = ["streams", "subscribe", "tokens"];
 /// Some mean nothing on a feed yet, and are kept free so that they can.
-const RESERVED_PARAMETERS: [&str; 15] = [
+const RESERVED_PARAMETERS: [&str; 16] = [
     "after",
     "before",
     "control",
@@ -16,6 +16,7 @@ const RESERVED_PARAMETERS: [&str; 15] = [
     "limit",
     "must_exist",
     "on_gap",
+    "position",
     "snapshot",
     "start",
     "token",

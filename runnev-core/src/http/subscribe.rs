@@ -153,7 +153,7 @@ impl<R, P> SubscribeBuilder<R, P> {
         self
     }
 
-    /// Heeds the client's `format`, `control`, `heartbeat`, `on_gap` and `must_exist`.
+    /// Heeds the client's `format`, `control`, `heartbeat`, `position`, `on_gap` and `must_exist`.
     pub fn allow_options(mut self) -> Self {
         self.allows_options = true;
         self

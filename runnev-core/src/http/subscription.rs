@@ -127,6 +127,7 @@ pub(super) fn choose_format(query: &Query, options: &mut Options) -> Result<(), 
 pub(super) fn choose_control(query: &Query, options: &mut Options) -> Result<(), Error> {
     options.control |= query.flag("control")?;
     options.heartbeat |= query.flag("heartbeat")?;
+    options.position |= query.flag("position")?;
     options.policy.on_gap = query.on_gap(options.policy.on_gap)?;
     Ok(())
 }

@@ -40,7 +40,7 @@ pub(super) async fn publish<B: http_body::Body>(
     let mut publish = parse_publish(stream, &caller.body(body, limit).await?)?;
     let headers = &caller.parts.headers;
     if let Some(key) = request::header(headers, "idempotency-key", ErrorKind::InvalidRequest)? {
-        publish = publish.key(String::from_utf8_lossy(key));
+        publish = publish.idempotency_key(String::from_utf8_lossy(key));
     }
     let receipt = publish.send().await?;
     let status = if receipt.is_duplicate() {

@@ -41,6 +41,7 @@ impl Stream {
         let mut reader = Reader::new(self.hub.clone(), Arc::clone(&topic));
         let found = self.hub.node.fresh.state(&topic).await?;
         let bounds = snapshot::bounds(&found);
+        let rollbacks = topic.lock().rollbacks.count;
         let (wanted, is_clients) = match choice.origin {
             Origin::Id(position) => (position, true),
             Origin::Start(start) => (
@@ -66,7 +67,7 @@ impl Stream {
         let position = gap
             .as_ref()
             .map_or(wanted, |gap| Position::after(gap.resumed_after));
-        reader.start_at(position, &found);
+        reader.start_at(position, &found, rollbacks);
         Ok(Connection {
             reader,
             gap,

@@ -22,7 +22,7 @@ use crate::vocabulary::{Error, Name, Timestamp};
 /// # async fn main() -> Result<(), runnev_core::Error> {
 /// let hub = Hub::new(MemoryStore::new());
 /// let orders = hub.stream("orders")?;
-/// orders.publish(["paid", "shipped"]).key("order-1").await?;
+/// orders.publish(["paid", "shipped"]).idempotency_key("order-1").await?;
 ///
 /// let mut items = orders.subscribe(Start::Oldest).await?;
 /// let Some(Ok(Item::Batch(batch))) = items.next().await else { unreachable!() };

@@ -13,7 +13,9 @@ use super::reader::Step;
 use super::snapshot::{self, existing};
 use crate::resume::{OnGap, Start};
 use crate::store::{Bound, Range};
-use crate::vocabulary::{Batch, EndReason, Error, Filter, Gap, MAX_SEQ, Seq, timer_safe};
+use crate::vocabulary::{
+    Batch, EndReason, Error, Filter, Gap, GapReason, MAX_SEQ, Seq, timer_safe,
+};
 
 /// A filtered page scans at most this many times the size of a full page.
 const SCAN_FACTOR: usize = 4;
@@ -177,7 +179,9 @@ impl History {
                     scan.take(piece.run.batches_from(piece.from));
                     tokio::task::coop::consume_budget().await;
                 }
-                Some(Step::Gap(gap)) if is_empty => {
+                // The next page could not meet this one, and the batches so far may be undone.
+                Some(Step::Gap(gap)) if is_empty || gap.reason == GapReason::Ahead => {
+                    scan.page.batches.clear();
                     scan.page.cursor = gap.resumed_after;
                     scan.page.gap = Some(gap);
                 }

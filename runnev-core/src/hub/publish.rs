@@ -8,7 +8,7 @@ use crate::vocabulary::{Error, Events, Receipt, Seq};
 /// store has committed the batch.
 ///
 /// After [`StoreUnavailable`](crate::ErrorKind::StoreUnavailable), or if the future is dropped
-/// once polled, the batch may or may not be stored. With a [key](Publish::key), trying again is
+/// once polled, the batch may or may not be stored. With a [key](Publish::idempotency_key), trying again is
 /// safe. After any other error it is not stored.
 #[derive(Debug)]
 #[must_use = "nothing is published until this is awaited"]
@@ -27,7 +27,7 @@ impl Publish {
 
     /// An idempotency key of 1 to 255 visible ASCII characters. For as long as the batch is kept,
     /// the same key stores nothing more in this stream and gets the first receipt.
-    pub fn key(self, key: impl Into<String>) -> Self {
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         let key = key.into();
         if !(1..=255).contains(&key.len()) || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
             let detail = "an idempotency key is 1 to 255 visible ASCII characters, with no space";

@@ -17,6 +17,7 @@ const REQUEST_BYTES: usize = 512;
 /// One commit's share of the queue, with the same overhead: at most 8,192 requests.
 const GROUP_BYTES: usize = 4 << 20;
 const GROUP_STREAMS: usize = 1000;
+const GATHERING_TURNS: usize = 4;
 
 pub(super) type Verdict = Result<Done, Error>;
 
@@ -118,6 +119,19 @@ impl Queue {
                 }
             }
             self.work.notified().await;
+            self.gather().await;
+        }
+    }
+
+    /// Requests come in bursts, and the first wakes the committer. Those that have reached the
+    /// machine already are let in too, or they would wait for a commit and then need their own.
+    async fn gather(&self) {
+        for _ in 0..GATHERING_TURNS {
+            let before = self.bytes();
+            tokio::task::yield_now().await;
+            if self.bytes() <= before {
+                return;
+            }
         }
     }
 

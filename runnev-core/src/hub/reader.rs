@@ -15,7 +15,7 @@ use tokio::time::Sleep;
 use super::Hub;
 use super::loader::{self, Lane, Loaded};
 use super::meters;
-use super::run::{Run, View, ViewKey};
+use super::run::{RUN_BYTES, Run, View, ViewKey};
 use super::snapshot::{self, Found};
 use super::topic::{Topic, incarnation};
 use super::topics::LINGER_ROUNDS;
@@ -45,8 +45,8 @@ pub(crate) struct Reader {
     incarnation: Option<u64>,
     /// How many of the topic's rollbacks its position has been checked against.
     rollbacks: u32,
-    /// Whether it has had to wait for a publish since it last took batches.
-    was_at_head: bool,
+    /// Whether it has reached the head, and has not fallen far behind since.
+    is_live: bool,
     waiting: Waiting,
 }
 
@@ -70,16 +70,16 @@ impl Reader {
             position: Position::after(0),
             incarnation: None,
             rollbacks: 0,
-            was_at_head: false,
+            is_live: false,
             waiting: Waiting::No,
         }
     }
 
-    /// `found` is the fresh state that `position` was checked against.
-    pub(super) fn start_at(&mut self, position: Position, found: &Found) {
+    /// `found` is the fresh state that `position` was checked against, after so many `rollbacks`.
+    pub(super) fn start_at(&mut self, position: Position, found: &Found, rollbacks: u32) {
         self.position = position;
         self.incarnation = incarnation(found);
-        self.rollbacks = self.topic.lock().rollbacks.count;
+        self.rollbacks = rollbacks;
     }
 
     pub(crate) fn hub(&self) -> &Hub {
@@ -118,7 +118,7 @@ impl Reader {
             self.incarnation = incarnation(&state.found);
             let cursor = self.position.cursor();
             if cursor >= snapshot::bounds(&state.found).head {
-                self.was_at_head = true;
+                self.is_live = true;
                 state.waiters.wait(self.slot, cx.waker());
                 return Poll::Pending;
             }
@@ -136,7 +136,7 @@ impl Reader {
             }
             state.waiters.wait(self.slot, cx.waker());
             if let Waiting::No = self.waiting {
-                let lane = if self.was_at_head {
+                let lane = if self.is_live {
                     Lane::Live
                 } else {
                     Lane::Replay
@@ -175,7 +175,7 @@ impl Reader {
 
     fn advance(&mut self, run: Arc<Run>) -> Piece {
         self.hub.node.topics.mark_used(&run);
-        self.was_at_head = false;
+        self.is_live &= run.frame_bytes() < RUN_BYTES / 2;
         self.waiting = Waiting::No;
         let after = std::mem::replace(&mut self.position, Position::after(run.through));
         Piece {

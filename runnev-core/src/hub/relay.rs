@@ -1,6 +1,5 @@
 //! Publishes the rows that the host put in the store's outbox.
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use indexmap::IndexMap;
 use super::node::Node;
 use super::op::{Done, Draft, Op};
 use super::settle::too_large_for_store;
-use crate::store::{OutboxRow, StoreError, StoreErrorKind};
+use crate::store::OutboxRow;
 use crate::vocabulary::{Error, ErrorKind, Events, Name, StreamId};
 
 const ROWS_PER_PASS: usize = 1000;
@@ -77,7 +76,7 @@ async fn pass(node: &Node) -> Pass {
                 rejected.extend(refused);
             }
             // They wait for a repair only until they would block the rows behind them.
-            Err(error) if is_full && is_damage(&error) => {
+            Err(error) if is_full && error.is_damage() => {
                 let damaged = Error::new(ErrorKind::Internal, "the stream is damaged in the store");
                 rejected.extend(ids.into_iter().map(|row| (row, damaged.clone())));
             }
@@ -145,9 +144,4 @@ async fn relay(node: &Node, id: StreamId, mut rows: Vec<(i64, Draft)>) -> Result
         Done::Relayed(rejected) => Ok(rejected),
         other => Err(other.unexpected()),
     }
-}
-
-fn is_damage(error: &Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref());
-    cause.map(StoreError::kind) == Some(StoreErrorKind::Corrupt)
 }

@@ -37,10 +37,12 @@ pub(super) fn settle(
         // It is never planned again: if it was stored after all, that would store it twice.
         Outcome::Unknown(error) => {
             node.store.warn("commit", &error);
+            let mut error = Error::from(error);
+            error.is_in_doubt = true;
             attempt.job.topic.lock().is_plannable = false;
             node.hinted
                 .add(&node.topics, Hint::Stream(attempt.job.topic.id.clone()));
-            node.fail(attempt.job, &error.into());
+            node.fail(attempt.job, &error);
         }
     }
 }

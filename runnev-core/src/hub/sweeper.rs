@@ -2,8 +2,10 @@
 //! node may sweep.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
+use tokio::time::Instant;
 
 use super::node::Node;
 use super::op::{Cut, Op, Sweep};
@@ -18,8 +20,8 @@ const STREAMS_AT_ONCE: usize = 250;
 /// The streams of a pass share these calls, so that a long trim lets the others have their turn.
 const TRIMS_PER_PASS: usize = 256;
 const MAX_TRIMS_PER_TURN: usize = 8;
-/// How many rounds writers get to be heard again after an outage: more than their longest backoff.
-const ROUNDS_OF_GRACE: u8 = 5;
+/// How long writers get to be heard again after an outage: more than their longest backoff.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// What the sweeps of one pass may do.
 #[derive(Clone, Copy)]
@@ -37,7 +39,7 @@ enum Pass {
 }
 
 pub(super) async fn run(node: Arc<Node>) {
-    let mut grace = 0_u8;
+    let (mut has_failed, mut grace_until) = (false, Instant::now());
     loop {
         // Jittered, so that nodes which started together do not sweep in step.
         let pause = node
@@ -45,17 +47,20 @@ pub(super) async fn run(node: Arc<Node>) {
             .poll_interval
             .mul_f64(0.75 + fastrand::f64() / 4.0);
         tokio::time::sleep(pause).await;
-        grace = grace.saturating_sub(1);
+        if std::mem::take(&mut has_failed) {
+            grace_until = Instant::now() + GRACE;
+        }
         // Busy streams fall due again at once, and must wait for the next round.
         let mut due_by = node.now();
         loop {
-            match pass(&node, due_by, grace == 0).await {
+            let may_close_idle = Instant::now() >= grace_until;
+            match pass(&node, due_by, may_close_idle).await {
                 Pass::Done => break,
-                Pass::Full if grace == 0 => {}
+                Pass::Full if may_close_idle => {}
                 Pass::Trimming => due_by = node.now(),
                 Pass::Full => break,
                 Pass::Failed => {
-                    grace = ROUNDS_OF_GRACE + 1;
+                    has_failed = true;
                     break;
                 }
             }
@@ -80,10 +85,13 @@ async fn pass(node: &Node, due_by: Timestamp, may_close_idle: bool) -> Pass {
         .collect()
         .await;
     // Failures are logged where they happen, and their streams stay due for the next round.
+    let is_outage = results
+        .iter()
+        .any(|result| result.as_ref().is_err_and(|e| !e.is_damage()));
     let swept: Vec<Trim> = results.into_iter().flatten().collect();
     match count {
-        0 => Pass::Done,
-        _ if swept.is_empty() => Pass::Failed,
+        _ if swept.is_empty() && is_outage => Pass::Failed,
+        _ if swept.is_empty() => Pass::Done,
         _ if swept.contains(&Trim::More) => Pass::Trimming,
         STREAMS_PER_PASS.. => Pass::Full,
         _ => Pass::Done,

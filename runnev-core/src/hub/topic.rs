@@ -53,7 +53,7 @@ pub(super) struct TopicState {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rollbacks {
     pub(super) count: u32,
-    last_head: Seq,
+    kept_through: Seq,
 }
 
 impl Rollbacks {
@@ -61,7 +61,7 @@ impl Rollbacks {
     pub(super) fn undid(self, seq: Seq, count: u32) -> bool {
         match self.count.wrapping_sub(count) {
             0 => false,
-            1 => seq > self.last_head,
+            1 => seq > self.kept_through,
             _ => seq > 0,
         }
     }
@@ -132,7 +132,11 @@ impl TopicState {
             && self.is_incarnation_of(found)
         {
             self.rollbacks.count = self.rollbacks.count.wrapping_add(1);
-            self.rollbacks.last_head = stream.head;
+            // If it has been published to since, nothing says where the two logs parted.
+            let has_grown = self.found.as_ref().is_some_and(|known| {
+                stream.head > known.head || stream.ledger.published_at > known.ledger.published_at
+            });
+            self.rollbacks.kept_through = if has_grown { 0 } else { stream.head };
         }
         match found {
             Some(stream) if is_later => self.runs.drop_through(stream.floor),

@@ -195,7 +195,7 @@ impl Task {
             Err(error) => error,
         };
         match error.kind() {
-            ErrorKind::StoreUnavailable => _ = tried_after.set(head),
+            _ if error.is_in_doubt => _ = tried_after.set(head),
             // A writer that finds no room is still alive.
             ErrorKind::Overloaded => drop(hub.node.change(id, Op::Heartbeat(self.fence)).await),
             _ => {}

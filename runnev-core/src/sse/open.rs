@@ -20,6 +20,8 @@ pub(crate) struct Options {
     pub(crate) filter: Filter,
     pub(crate) control: bool,
     pub(crate) heartbeat: bool,
+    /// Whether to begin with a position even if the client named it.
+    pub(crate) position: bool,
     pub(crate) must_exist: bool,
     pub(crate) render: Option<Render>,
     pub(crate) revocations: Vec<Signal>,
@@ -113,7 +115,9 @@ async fn connect(
             live.encoder
                 .control(&mut opening, &Item::Gap(gap), Some(live.reader.position()))
         }
-        None if choice.origin.is_chosen_by_server() => live.write_position(&mut opening),
+        None if options.position || choice.origin.is_chosen_by_server() => {
+            live.write_position(&mut opening)
+        }
         None => {}
     }))
     .map_err(|_| Error::new(ErrorKind::Internal, "the subscription's hook panicked"))?;

@@ -2,7 +2,7 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::vocabulary::{Error, ErrorKind};
+use crate::vocabulary::{Error, ErrorKind, write_with_causes};
 
 /// Why a store failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub enum StoreErrorKind {
 }
 
 /// A store's failure. It is logged and given to the host, and never shown to a client.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct StoreError {
     kind: StoreErrorKind,
     message: Arc<str>,
@@ -64,6 +64,13 @@ impl fmt::Display for StoreError {
     }
 }
 
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: ", self.kind)?;
+        write_with_causes(self, f)
+    }
+}
+
 impl StdError for StoreError {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.source.as_deref().map(|source| source as _)
@@ -82,5 +89,13 @@ impl From<StoreError> for Error {
         let detail =
             "the store is unavailable; try again, and publish under the same idempotency key";
         Self::new(ErrorKind::StoreUnavailable, detail).with_source(error)
+    }
+}
+
+impl Error {
+    /// Whether it comes of what the store holds, and so will not pass.
+    pub(crate) fn is_damage(&self) -> bool {
+        let cause = self.source().and_then(|cause| cause.downcast_ref());
+        cause.map(StoreError::kind) == Some(StoreErrorKind::Corrupt)
     }
 }

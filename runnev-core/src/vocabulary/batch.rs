@@ -22,7 +22,8 @@ impl Batch {
         Self {
             seq,
             ts,
-            events: String::from_utf8_lossy(events).into(),
+            // The hub has checked them, and the strict conversion is several times as fast.
+            events: str::from_utf8(events).unwrap_or_default().into(),
         }
     }
 

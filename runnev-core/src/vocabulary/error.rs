@@ -106,11 +106,13 @@ impl ErrorKind {
 ///
 /// It displays a detail that is fit to show to a client. What a store said stays in
 /// [`source`](StdError::source), which is never sent.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     detail: Arc<str>,
     cursor: Option<Seq>,
+    /// The change reached the store, and its outcome is unknown.
+    pub(crate) is_in_doubt: bool,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -121,6 +123,7 @@ impl Error {
             kind,
             detail: detail.into().into(),
             cursor: None,
+            is_in_doubt: false,
             source: None,
         }
     }
@@ -195,6 +198,20 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.detail)
     }
+}
+
+/// Readable, since this is what `?` in `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: ", self.kind)?;
+        write_with_causes(self, f)
+    }
+}
+
+pub(crate) fn write_with_causes(error: &dyn StdError, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "{error}")?;
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .try_for_each(|cause| write!(f, ": {cause}"))
 }
 
 impl StdError for Error {

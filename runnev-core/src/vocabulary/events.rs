@@ -44,16 +44,22 @@ impl Events {
             .into_iter()
             .take(limits.count.saturating_add(1))
             .collect();
-        let text = serde_json::to_vec(&events).map_err(|error| {
+        let text = serde_json::to_string(&events).map_err(|error| {
             let detail = format!("an event cannot be written as JSON: {error}");
             Error::new(ErrorKind::InvalidJson, detail)
         })?;
-        Self::parse(&text, limits)
+        if text.len() > limits.bytes {
+            return Err(limits.too_large());
+        }
+        Self::compact_valid(&text, limits)
     }
 
-    /// One pass over text whose syntax the parser has checked already.
     pub(crate) fn compact(array: &RawValue, limits: EventLimits) -> Result<Self, Error> {
-        let text = array.get();
+        Self::compact_valid(array.get(), limits)
+    }
+
+    /// One pass over text that is known to be JSON.
+    fn compact_valid(text: &str, limits: EventLimits) -> Result<Self, Error> {
         if !text.starts_with('[') {
             return Err(Error::invalid_request("the events must be a JSON array"));
         }

@@ -13,6 +13,7 @@ mod settings;
 mod time;
 
 pub use batch::{Batch, Event, Receipt};
+pub(crate) use error::write_with_causes;
 pub use error::{Error, ErrorKind};
 pub(crate) use events::{EventLimits, Events};
 pub use filter::Filter;

@@ -151,7 +151,7 @@ async fn ttl_counts_from_the_last_change_and_leaves_a_tombstone() {
         .await
         .unwrap();
     sleep(50 * SECOND).await;
-    s.publish([1]).key("k").await.unwrap();
+    s.publish([1]).idempotency_key("k").await.unwrap();
     sleep(50 * SECOND).await;
     s.close().await.unwrap();
     sleep(59 * SECOND).await;
@@ -174,7 +174,7 @@ async fn ttl_counts_from_the_last_change_and_leaves_a_tombstone() {
         (again.cursor(), again.oldest(), again.is_closed()),
         (1, None, false)
     );
-    assert_eq!(s.publish([1]).key("k").await.unwrap().seq(), 2);
+    assert_eq!(s.publish([1]).idempotency_key("k").await.unwrap().seq(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -265,7 +265,11 @@ async fn the_sweeper_leaves_alone_what_is_not_due_and_finishes_a_failed_trim() {
         Operation::Trim,
         Fault::fail(StoreErrorKind::Unavailable).times(3),
     );
-    rig.stream("s").publish([1]).key("k").await.unwrap();
+    rig.stream("s")
+        .publish([1])
+        .idempotency_key("k")
+        .await
+        .unwrap();
     rig.stream("s").delete().await.unwrap();
     sleep(10 * SECOND).await;
     let key = [(rig.stream("s").id().clone(), "k".into())];

@@ -1,6 +1,7 @@
 //! Stores that forget or are damaged, and runtimes that end.
 
-use runnev_core::store::{Bound, Change, MemoryStore, Range, Store};
+use futures_util::future::join_all;
+use runnev_core::store::{Bound, Change, MemoryStore, Range, Slice, Store};
 use runnev_core::{ErrorKind, GapReason, Hub, Item, Start};
 
 use crate::support::{HOUR, Rig, SECOND, next, next_seq, outline};
@@ -13,21 +14,28 @@ async fn wipe(rig: &Rig) {
     rig.store.commit(vec![removal]).await.unwrap();
 }
 
+fn everything() -> Range {
+    Range::new(Bound::After(0), 9, 999)
+}
+
+async fn restore(rig: &Rig, backup: Slice) {
+    wipe(rig).await;
+    let mut change = Change::new(rig.stream("s").id().clone(), None, backup.state);
+    change.records = backup.records;
+    rig.store.commit(vec![change]).await.unwrap();
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_reader_hears_of_a_rollback_even_if_new_batches_have_taken_the_old_numbers() {
     let rig = Rig::with(|hub| hub.poll_interval(HOUR));
     let stream = rig.stream("s");
     rig.fill("s", 1).await;
-    let everything = Range::new(Bound::After(0), 9, 999);
-    let backup = rig.store.read(stream.id(), everything).await.unwrap();
+    let backup = rig.store.read(stream.id(), everything()).await.unwrap();
     let mut behind = stream.subscribe(Start::Head).await.unwrap();
     stream.publish(["forgotten"]).await.unwrap();
     let mut ahead = stream.subscribe(Start::Head).await.unwrap();
 
-    wipe(&rig).await;
-    let mut restore = Change::new(stream.id().clone(), None, backup.state);
-    restore.records = backup.records;
-    rig.store.commit(vec![restore]).await.unwrap();
+    restore(&rig, backup).await;
     assert_eq!(stream.publish(["new"]).await.unwrap().seq(), 2);
 
     let gap = next(&mut ahead).await;
@@ -37,6 +45,22 @@ async fn a_reader_hears_of_a_rollback_even_if_new_batches_have_taken_the_old_num
         let batch = next(items).await;
         assert!(matches!(batch, Item::Batch(batch) if batch.json() == r#"["new"]"#));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_hears_of_a_rollback_after_which_another_node_has_passed_it() {
+    let rig = Rig::new();
+    let stream = rig.stream("s");
+    rig.fill("s", 1).await;
+    let backup = rig.store.read(stream.id(), everything()).await.unwrap();
+    rig.fill("s", 3).await;
+    let mut items = stream.subscribe(Start::Head).await.unwrap();
+
+    rig.store.drop_hints();
+    restore(&rig, backup).await;
+    let other = rig.second_node().stream("s");
+    join_all((0..5).map(|n| other.publish([n]).into_future())).await;
+    assert!(matches!(next(&mut items).await, Item::Gap(_)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -60,8 +60,14 @@ async fn bad_input_uses_up_no_number() {
         ),
         (s.publish_json("[1,"), ErrorKind::InvalidJson),
         (s.publish_json("{}"), ErrorKind::InvalidRequest),
-        (s.publish([1]).key("two words"), ErrorKind::InvalidRequest),
-        (s.publish([1]).key(""), ErrorKind::InvalidRequest),
+        (
+            s.publish([1]).idempotency_key("two words"),
+            ErrorKind::InvalidRequest,
+        ),
+        (
+            s.publish([1]).idempotency_key(""),
+            ErrorKind::InvalidRequest,
+        ),
         (s.publish([1]).expected_cursor(4), ErrorKind::CursorConflict),
     ];
     for (index, (publish, kind)) in refused.into_iter().enumerate() {
@@ -80,11 +86,11 @@ async fn what_gathers_shares_a_commit_and_a_bad_publish_spares_its_neighbours() 
     let rig = Rig::new();
     let (a, b) = (rig.stream("a"), rig.stream("b"));
     let publishes = [
-        a.publish([1]).key("k"),
+        a.publish([1]).idempotency_key("k"),
         b.publish([2]),
         a.publish([3]).expected_cursor(0),
-        a.publish([1]).key("k"),
-        a.publish([4]).key("k"),
+        a.publish([1]).idempotency_key("k"),
+        a.publish([4]).idempotency_key("k"),
         a.publish([5]).close(),
         a.publish([6]),
     ];
@@ -129,10 +135,20 @@ async fn a_lost_reply_is_told_and_a_retry_under_its_key_stores_nothing() {
         let rig = Rig::new();
         let mut items = rig.stream("s").subscribe(Start::Head).await.unwrap();
         rig.store.inject(Operation::Commit, fault.once());
-        let error = rig.stream("s").publish([1]).key("k").await.unwrap_err();
+        let error = rig
+            .stream("s")
+            .publish([1])
+            .idempotency_key("k")
+            .await
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::StoreUnavailable);
 
-        let receipt = rig.stream("s").publish([1]).key("k").await.unwrap();
+        let receipt = rig
+            .stream("s")
+            .publish([1])
+            .idempotency_key("k")
+            .await
+            .unwrap();
         assert_eq!((receipt.seq(), receipt.is_duplicate()), (1, true));
         assert_eq!(next_seq(&mut items).await, 1);
         assert_eq!(rig.stream("s").metadata().await.unwrap().cursor(), 1);

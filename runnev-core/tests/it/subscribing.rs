@@ -292,3 +292,35 @@ async fn until_and_expiry_say_unauthorized_and_end() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_can_ask_where_oldest_is() {
+    let rig = Rig::new();
+    rig.fill("s", 1).await;
+    let mut answer = rig
+        .follow("/streams/s?cursor=oldest&position=true", "")
+        .await;
+    assert_eq!(outline(&answer.text().await), ["position 0", "batch 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_from_rust_can_be_filtered() {
+    let rig = Rig::new();
+    for n in [1, 2, 1] {
+        rig.stream("s")
+            .publish([serde_json::json!({"n": n})])
+            .await
+            .unwrap();
+    }
+    let ones = Filter::new().require("n", ["1"]).unwrap();
+    let mut items = rig
+        .stream("s")
+        .subscribe(Start::Oldest)
+        .filter(ones)
+        .await
+        .unwrap();
+    assert_eq!(
+        [next_seq(&mut items).await, next_seq(&mut items).await],
+        [1, 3]
+    );
+}

@@ -167,7 +167,10 @@ async fn it_fails_rather_than_repeat_a_batch_whose_key_retention_took() {
 async fn an_outage_longer_than_the_idle_limit_does_not_abandon_it() {
     for outage in 20..30 {
         let idle = Settings::new().with_close_after_idle(5 * SECOND);
-        let rig = Rig::with(|hub| hub.default_settings(Pattern::all(), idle));
+        let rig = Rig::with(|hub| {
+            hub.default_settings(Pattern::all(), idle)
+                .poll_interval(SECOND / 10)
+        });
         let writer = rig.stream("s").writer();
         writer.flush().await.unwrap();
         rig.store.go_down();
@@ -176,4 +179,20 @@ async fn an_outage_longer_than_the_idle_limit_does_not_abandon_it() {
         rig.store.come_up();
         assert_eq!(writer.finish().await.unwrap(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_was_refused_is_retried_however_far_retention_has_gone() {
+    let short = Settings::new().with_max_batches(1);
+    let rig = Rig::with(|hub| hub.default_settings(Pattern::all(), short));
+    let (other, writer) = (rig.second_node(), rig.stream("s").writer());
+    writer.flush().await.unwrap();
+    let refusal = Fault::refuse(runnev_core::store::StoreErrorKind::Unavailable);
+    rig.store.inject(Operation::Commit, refusal);
+    writer.send(1).await.unwrap();
+    sleep(SECOND).await;
+    other.fill("s", 5).await;
+    sleep(5 * SECOND).await;
+    rig.store.heal();
+    assert_eq!(writer.flush().await.unwrap(), 6);
 }

@@ -63,7 +63,10 @@ async fn write(url: &str) -> Result<(), runnev_core::Error> {
     recreated.delete().await?;
     recreated.configure(Settings::new()).await?;
     recreated.publish([2]).await?;
-    hub.stream("keyed")?.publish_json(KEYED).key("k").await?;
+    hub.stream("keyed")?
+        .publish_json(KEYED)
+        .idempotency_key("k")
+        .await?;
     hub.project("acme")?.stream("open")?.publish([1]).await?;
     let writer = hub.stream("abandoned")?.writer();
     writer.send(1).await?;
@@ -119,7 +122,11 @@ async fn check(dump: &str) -> Result<(), runnev_core::Error> {
 
     let metadata = hub.stream("settings")?.metadata().await?;
     assert_eq!(metadata.settings(), &settings());
-    let again = hub.stream("keyed")?.publish_json(KEYED).key("k").await?;
+    let again = hub
+        .stream("keyed")?
+        .publish_json(KEYED)
+        .idempotency_key("k")
+        .await?;
     assert_eq!((again.is_duplicate(), again.ts()), (true, time(0).into()));
     let late = hub.stream("deleted")?.publish([2]).await;
     assert_eq!(late.unwrap_err().kind(), ErrorKind::StreamDeleted);

@@ -29,7 +29,7 @@ async fn three_nodes_write_one_log_and_each_sees_all_of_it() {
         let stream = hubs[writer % 3].stream("log").unwrap();
         let mut answered = Vec::new();
         for key in (0..30).map(|n| format!("{writer}-{n}")) {
-            let receipt = stream.publish([&key]).key(&key).await.unwrap();
+            let receipt = stream.publish([&key]).idempotency_key(&key).await.unwrap();
             answered.push((receipt.seq(), format!("[{key:?}]")));
         }
         answered

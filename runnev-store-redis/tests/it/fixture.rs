@@ -52,7 +52,7 @@ async fn write(redis: &Redis) {
         for n in 1..=count {
             stream(name)
                 .publish([n])
-                .key(format!("k{n}"))
+                .idempotency_key(format!("k{n}"))
                 .await
                 .unwrap();
         }
@@ -62,7 +62,11 @@ async fn write(redis: &Redis) {
     stream("again").delete().await.unwrap();
     stream("again").configure(Settings::new()).await.unwrap();
     stream("again").publish([3]).await.unwrap();
-    stream("keys").publish_json(SPELLED).key("k").await.unwrap();
+    stream("keys")
+        .publish_json(SPELLED)
+        .idempotency_key("k")
+        .await
+        .unwrap();
     let acme = hub.project("acme").unwrap();
     acme.stream("keys").unwrap().publish([1]).await.unwrap();
 
@@ -137,13 +141,21 @@ async fn check(redis: &Redis) {
     let elsewhere = hub.project("acme").unwrap().stream("keys").unwrap();
     assert_eq!(elsewhere.batch(1).await.unwrap().json(), "[1]");
 
-    let repeat = stream("keys").publish_json(SPELLED).key("k").await.unwrap();
+    let repeat = stream("keys")
+        .publish_json(SPELLED)
+        .idempotency_key("k")
+        .await
+        .unwrap();
     assert_eq!(
         (repeat.seq(), repeat.ts(), repeat.is_duplicate()),
         (1, written, true)
     );
     for (name, next) in [("again", 4), ("trimmed", 6)] {
-        let receipt = stream(name).publish([1]).key("k1").await.unwrap();
+        let receipt = stream(name)
+            .publish([1])
+            .idempotency_key("k1")
+            .await
+            .unwrap();
         assert_eq!((receipt.seq(), receipt.is_duplicate()), (next, false));
     }
     let late = stream("deleted").publish([2]).await.unwrap_err();

@@ -125,7 +125,7 @@ async fn racing_nodes_make_one_log_and_no_publisher_sees_an_error() {
             async move {
                 let mut acknowledged = Vec::new();
                 for key in (0..EACH).map(|n| format!("{}-{n}", writer / 2)) {
-                    let receipt = stream.publish([&key]).key(&key).await.unwrap();
+                    let receipt = stream.publish([&key]).idempotency_key(&key).await.unwrap();
                     acknowledged.push((receipt.seq(), vec![key]));
                 }
                 acknowledged

@@ -62,7 +62,7 @@ async fn write(file: &File) {
     stream("abandoned").closed().await.unwrap();
     stream("keys")
         .publish_json(ODD_EVENTS)
-        .key("first")
+        .idempotency_key("first")
         .await
         .unwrap();
 
@@ -79,7 +79,11 @@ async fn write(file: &File) {
         .unwrap();
     fill(&stream("trimmed"), 1..=33).await;
     for name in ["deleted", "recreated"] {
-        stream(name).publish([1]).key("old").await.unwrap();
+        stream(name)
+            .publish([1])
+            .idempotency_key("old")
+            .await
+            .unwrap();
         stream(name).delete().await.unwrap();
     }
     stream("recreated")
@@ -174,14 +178,18 @@ async fn check(file: &File) {
     holds(&stream("open"), 1..=71).await;
     let refused = stream("deleted").publish([2]).await.unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::StreamDeleted);
-    stream("recreated").publish([3]).key("old").await.unwrap();
+    stream("recreated")
+        .publish([3])
+        .idempotency_key("old")
+        .await
+        .unwrap();
     holds(&stream("recreated"), [2, 3]).await;
 
     let batch = stream("keys").batch(1).await.unwrap();
     assert_eq!((batch.json(), batch.ts()), (ODD_EVENTS, written()));
     let again = stream("keys")
         .publish_json(ODD_EVENTS)
-        .key("first")
+        .idempotency_key("first")
         .await
         .unwrap();
     assert_eq!((again.seq(), again.is_duplicate()), (1, true));

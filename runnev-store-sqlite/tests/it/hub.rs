@@ -128,7 +128,7 @@ async fn under_retention_the_file_stops_growing() {
             streams
                 .iter()
                 .map(publish)
-                .map(move |it| it.key(format!("{round}-{n}")).into_future())
+                .map(move |it| it.idempotency_key(format!("{round}-{n}")).into_future())
         });
         for receipt in join_all(publishes).await {
             receipt.unwrap();

@@ -115,7 +115,7 @@ impl Load {
             let mut way = writer % self.ways.len();
             let publish = async {
                 loop {
-                    match self.ways[way].publish([&key]).key(&key).await {
+                    match self.ways[way].publish([&key]).idempotency_key(&key).await {
                         Ok(receipt) => return receipt.seq(),
                         Err(error) => assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}"),
                     }

@@ -12,7 +12,11 @@ on_stores! {
 }
 
 async fn publish(stream: &Stream, event: &str) -> Entry {
-    let receipt = stream.publish([event]).key(event).await.unwrap();
+    let receipt = stream
+        .publish([event])
+        .idempotency_key(event)
+        .await
+        .unwrap();
     (receipt.seq(), event.to_owned())
 }
 

@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
     pub(super) async fn attempt(&self) -> bool {
         let mut publish = self.world.stream(self.name).publish_json(&self.json);
         if let Some(key) = &self.key {
-            publish = publish.key(key);
+            publish = publish.idempotency_key(key);
         }
         if let Some(cursor) = self.intent.expected_cursor {
             publish = publish.expected_cursor(cursor);
