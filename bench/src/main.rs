@@ -25,7 +25,8 @@ fn main() -> Result<()> {
     system::raise_descriptor_limit()?;
     match &options.host {
         Some(Host::ByHand { listen }) => servers::by_hand::serve(*listen),
-        Some(Host::Actix { listen, file }) => servers::actix::serve(*listen, file),
+        Some(Host::Axum { listen, file }) => servers::hosts::axum(*listen, file),
+        Some(Host::Actix { listen, file }) => servers::hosts::actix(*listen, file),
         None => tokio::task::LocalSet::new().block_on(&system::runtime()?, until_stopped(&options)),
     }
 }
@@ -54,7 +55,7 @@ async fn compare(options: &Options) -> Result<()> {
 
     for round in 0..options.rounds() {
         for (workload, contenders) in &plan {
-            // Each round has another one go first, so that none always follows the same other.
+            // Each round has another one go first.
             let turns = contenders.iter().cycle().skip(round).take(contenders.len());
             for &contender in turns {
                 let (workload, seconds) = (*workload, began.elapsed().as_secs());

@@ -28,8 +28,8 @@ pub(crate) struct Options {
     #[arg(short, long, value_parser = value_parser!(u16).range(1..))]
     rounds: Option<u16>,
 
-    /// How long a timed workload lasts [default: 3, or 2 with --extras]
-    #[arg(long, value_parser = value_parser!(u16).range(1..=600))]
+    /// How long a timed workload lasts [default: 9, or 3 with --extras]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=50))]
     seconds: Option<u16>,
 
     /// One round at a hundredth of the size or less: a check, not a measurement
@@ -75,6 +75,8 @@ const NCHAN: &str = "/usr/lib/nginx/modules/ngx_nchan_module.so";
 pub(crate) enum Host {
     /// Serve axum's `Sse` over a broadcast channel
     ByHand { listen: SocketAddr },
+    /// Serve Runnev under axum, on an SQLite file
+    Axum { listen: SocketAddr, file: PathBuf },
     /// Serve Runnev under actix-web, on an SQLite file
     Actix { listen: SocketAddr, file: PathBuf },
 }
@@ -117,7 +119,8 @@ impl Options {
         match self.seconds {
             Some(seconds) => Duration::from_secs(seconds.into()),
             None if self.tiny => Duration::from_millis(200),
-            None => Duration::from_secs(if self.extras { 2 } else { 3 }),
+            // Durable Streams makes a checkpoint every 3 s, and ends a subscription after 60.
+            None => Duration::from_secs(if self.extras { 3 } else { 9 }),
         }
     }
 

@@ -53,6 +53,8 @@ pub(crate) enum Contender {
     Nchan,
     /// axum's `Sse` over a broadcast channel
     ByHand,
+    /// Runnev under axum, on SQLite
+    Axum,
     /// Runnev under actix-web, on SQLite
     Actix,
     /// `runnev serve` on PostgreSQL
@@ -78,6 +80,7 @@ impl Contender {
     ];
     pub(crate) const EXTRAS: &[Self] = &[
         Self::Runnev,
+        Self::Axum,
         Self::Actix,
         Self::Postgres,
         Self::Redis,
@@ -117,6 +120,7 @@ impl Contender {
             Self::DurableStreams => "Durable Streams",
             Self::Nchan => "Nchan",
             Self::ByHand => "By hand",
+            Self::Axum => "Under axum",
             Self::Actix => "Under actix-web",
             Self::Postgres => "On PostgreSQL",
             Self::Redis => "On Redis",

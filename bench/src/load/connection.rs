@@ -92,9 +92,7 @@ impl Connection {
     /// Sends `request` and gives the body of the answer, which must be a success.
     pub(crate) async fn call(&mut self, request: &[u8]) -> Result<&[u8]> {
         let head = self.send(request).await?;
-        while self.buffer.len() < head.bytes + head.content_length {
-            self.read().await?;
-        }
+        self.read_body(&head).await?;
         if !(200..300).contains(&head.status) {
             bail!("refused: {:?}", String::from_utf8_lossy(&self.buffer));
         }
@@ -104,7 +102,8 @@ impl Connection {
     /// Waits for an answer of any kind.
     pub(crate) async fn probe(&mut self) -> Result<()> {
         let request = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n";
-        self.send(request).await.map(drop)
+        let head = self.send(request).await?;
+        self.read_body(&head).await
     }
 
     /// Reads on until the answer holds `text`.
@@ -128,6 +127,13 @@ impl Connection {
                 return Ok(head);
             }
         }
+    }
+
+    async fn read_body(&mut self, head: &Head) -> Result<()> {
+        while self.buffer.len() < head.bytes + head.content_length {
+            self.read().await?;
+        }
+        Ok(())
     }
 
     async fn read(&mut self) -> Result<()> {

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 
 use super::event::micros;
 use super::{Acknowledged, Connection, Endpoint, PATIENCE, Tally};
+use crate::plan::Contender;
 
 /// Few enough for every server's backlog.
 const CONNECTING_AT_ONCE: usize = 64;
@@ -63,6 +64,10 @@ impl Subscribers {
             let stream = subscriber % streams.len();
             let request = to.subscribe(&streams[stream], cursors[stream]);
             let mut connection = Connection::open(to).await?;
+            if to.contender == Contender::Nchan {
+                // nginx turns Nagle's algorithm off only after a connection's first answer.
+                connection.probe().await?;
+            }
             let first = connection.call(request.as_bytes()).await?;
             shared.borrow_mut().receive(subscriber, first)?;
             anyhow::Ok((subscriber, connection.into_socket()))

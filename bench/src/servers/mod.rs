@@ -1,8 +1,8 @@
 //! Starts each server as a process on the server's core, with a folder of its own.
 
-pub(crate) mod actix;
 pub(crate) mod by_hand;
 mod database;
+pub(crate) mod hosts;
 mod program;
 
 use std::fs::{self, File};
@@ -57,6 +57,8 @@ impl Site {
         let mut command = self.command(run, endpoint.address)?;
         command.stdout(Stdio::null()).stderr(File::create(&log)?);
 
+        // Or this server's first flush would pay for what was written before it.
+        rustix::fs::syncfs(File::open(self.folder())?)?;
         let began = Instant::now();
         let start = async { Program::start(&mut command) };
         let mut program = run.cores.on_server(start).await?;
@@ -85,7 +87,7 @@ impl Site {
         let mut command = Command::new(match run.contender {
             Contender::DurableStreams => options.durable_streams.clone(),
             Contender::Nchan => options.nginx.clone(),
-            Contender::ByHand | Contender::Actix => std::env::current_exe()?,
+            Contender::ByHand | Contender::Axum | Contender::Actix => std::env::current_exe()?,
             Contender::Baseline => options.baseline.clone().context("--baseline is missing")?,
             _ => options.runnev()?,
         });
@@ -104,6 +106,7 @@ impl Site {
                 command.arg(self.folder())
             }
             Contender::ByHand => command.args(["by-hand", &listen]),
+            Contender::Axum => command.args(["axum", &listen]).arg(file),
             Contender::Actix => command.args(["actix", &listen]).arg(file),
             contender => {
                 let store = match &self.database {

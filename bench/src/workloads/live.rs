@@ -20,6 +20,7 @@ struct Traffic {
 struct Outcome {
     reading: Reading,
     deliveries: u64,
+    publishes: (Metric, f64),
     median_delay: (Metric, f64),
     tail_delay: (Metric, f64),
 }
@@ -42,6 +43,7 @@ impl Traffic {
 
         subscribers.check(&acknowledged)?;
         Ok(Outcome {
+            publishes: (Metric::Publishes, reading.rate(acknowledged.total())),
             reading,
             deliveries: subscribers.delivered(),
             median_delay: (Metric::MedianDelay, subscribers.delay(50)?),
@@ -78,7 +80,7 @@ pub(super) async fn chat(run: &Run<'_>, site: &Site) -> Result<Figures> {
     let (reading, publishes) = (&outcome.reading, outcome.deliveries);
     Ok(reading.with_load([
         (Metric::CpuPerPublish, reading.cpu_each(publishes)),
-        (Metric::Publishes, reading.rate(publishes)),
+        outcome.publishes,
         outcome.tail_delay,
     ]))
 }
@@ -92,7 +94,11 @@ pub(super) async fn fan_out(run: &Run<'_>, site: &Site) -> Result<Figures> {
     };
     let outcome = traffic.send_to_one(run, site).await?;
     let cpu = outcome.reading.cpu_each(outcome.deliveries);
-    let figures = [(Metric::CpuPerDelivery, cpu), outcome.tail_delay];
+    let figures = [
+        (Metric::CpuPerDelivery, cpu),
+        outcome.publishes,
+        outcome.tail_delay,
+    ];
     Ok(outcome.reading.with_load(figures))
 }
 
@@ -105,8 +111,8 @@ pub(super) async fn two_nodes(run: &Run<'_>, site: &Site) -> Result<Figures> {
     };
     let (from, to) = (site.serve(run).await?, site.serve(run).await?);
     let outcome = traffic.send(run, &from, &to).await?;
-    let delays = [outcome.median_delay, outcome.tail_delay];
-    Ok(outcome.reading.with_load(delays))
+    let figures = [outcome.publishes, outcome.median_delay, outcome.tail_delay];
+    Ok(outcome.reading.with_load(figures))
 }
 
 pub(super) async fn idle(run: &Run<'_>, site: &Site) -> Result<Figures> {

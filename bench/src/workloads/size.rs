@@ -92,8 +92,10 @@ pub(super) async fn measure(run: &Run<'_>) -> Result<Figures> {
         resumes.push(resume(server.endpoint, &stream, cursor).await?);
     }
 
-    let busy = streams.min(run.size(1000));
-    let names = Vec::from_iter((0..busy).map(|number| stream_name(number * streams / busy)));
+    let busy = streams.min(run.size(10_000));
+    // Others in each round, from all over the file.
+    let (stride, first) = (streams / busy, fastrand::usize(..streams / busy));
+    let names = Vec::from_iter((0..busy).map(|number| stream_name(first + number * stride)));
     let heads = heads(server.endpoint, &names).await?;
     let mut figures = stored::publish_after(run, &server, &names, &heads).await?;
     figures.extend([
