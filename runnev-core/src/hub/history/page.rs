@@ -1,0 +1,83 @@
+//! A page, and filling it within its limits.
+
+use serde::Serialize;
+
+use super::History;
+use crate::vocabulary::{Batch, Gap, Seq};
+
+/// A filtered page scans at most this many times the size of a full page.
+const SCAN_FACTOR: usize = 4;
+/// What each batch counts for besides its events, so that tiny ones are bounded too.
+const SCAN_BYTES_PER_BATCH: usize = 256;
+
+/// Some of a stream's batches. With `serde_json`, it serializes as the protocol's page.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// The batches, in the direction that was asked for.
+    pub batches: Vec<Batch>,
+    /// The last sequence that was scanned: where the next page starts.
+    pub cursor: Seq,
+    /// Whether there are more batches to scan. With a filter, even an empty page can have more.
+    pub more: bool,
+    /// Whether the stream is closed.
+    pub closed: bool,
+    /// The gap that lies before these batches, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
+    /// The stream's head when the page was read.
+    #[serde(skip)]
+    pub(crate) head: Seq,
+}
+
+/// Fills a page within its limits.
+pub(super) struct Scan<'a> {
+    request: &'a History,
+    pub(super) page: Page,
+    kept_bytes: usize,
+    scanned_bytes: usize,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(request: &'a History, cursor: Seq) -> Self {
+        Self {
+            request,
+            page: Page {
+                cursor,
+                ..Page::default()
+            },
+            kept_bytes: 0,
+            scanned_bytes: 0,
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let max_bytes = self.request.stream.hub.config().max_page_bytes;
+        self.page.batches.len() >= self.request.limit
+            || self.kept_bytes > max_bytes
+            || self.scanned_bytes > max_bytes.saturating_mul(SCAN_FACTOR)
+    }
+
+    /// Scans `batches` until the page is full, and says how many that were.
+    pub(super) fn take(&mut self, batches: impl Iterator<Item = Batch>) -> usize {
+        let mut count = 0;
+        for batch in batches {
+            count += 1;
+            self.page.cursor = batch.seq();
+            self.scanned_bytes += batch.json().len() + SCAN_BYTES_PER_BATCH;
+            if let Some(filtered) = batch.clone().filtered(&self.request.filter) {
+                let batch = if self.request.keeps_whole_batches {
+                    batch
+                } else {
+                    filtered
+                };
+                self.kept_bytes += batch.json().len();
+                self.page.batches.push(batch);
+            }
+            if self.is_full() {
+                break;
+            }
+        }
+        count
+    }
+}
