@@ -8,7 +8,7 @@ use reqwest::Url;
 use crate::credential::{Credential, Renew};
 use crate::retry::Policy;
 use crate::transport::{Call, Transport, encode};
-use crate::{Error, Feed, Stream, StreamList, TokenRequest};
+use crate::{Error, Feed, Stream, Streams, TokenRequest};
 
 /// A client for one Runnev mount point. Clones share connections and the credential.
 #[derive(Clone, Debug)]
@@ -45,12 +45,9 @@ impl Client {
         ))
     }
 
-    /// One page of the readable streams whose names start with `prefix` and sort after `after`.
-    pub async fn streams(&self, prefix: &str, after: Option<&str>) -> Result<StreamList, Error> {
-        let call = self.0.root.join("streams").query("prefix", prefix);
-        self.0
-            .json(&call.query("after", after.unwrap_or_default()))
-            .await
+    /// Lists one page of the readable streams when awaited.
+    pub fn streams(&self) -> Streams {
+        Streams::new(self.0.clone())
     }
 
     /// Makes a token for `streams`: names, or prefixes that end in `*`. It takes an API key.

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
 use crate::frames::{Frames, Step};
-use crate::subscription::{OnGap, Reader};
+use crate::subscription::{Options, Reader};
 use crate::transport::{Call, Transport};
-use crate::{Error, Event, Gap, Subscription, wire};
+use crate::{Error, Event, Subscription, wire};
 
 /// A feed: a route of the host's that gives one row at a time.
 #[derive(Clone, Debug)]
@@ -13,27 +14,16 @@ use crate::{Error, Event, Gap, Subscription, wire};
 pub struct Feed {
     transport: Arc<Transport>,
     call: Call,
-    on_gap: OnGap,
 }
 
 impl Feed {
     pub(crate) fn new(transport: Arc<Transport>, call: Call) -> Self {
-        Self {
-            transport,
-            call,
-            on_gap: OnGap::default(),
-        }
+        Self { transport, call }
     }
 
-    /// Sets one of the filters that the feed declares.
+    /// Sets one of the filters that the feed declares. An empty `value` is an error.
     pub fn filter(mut self, name: &str, value: &str) -> Self {
-        self.call = self.call.query(name, value);
-        self
-    }
-
-    /// Tells `handler` of a gap and goes on, instead of failing.
-    pub fn on_gap(mut self, handler: impl Fn(&Gap) + Send + Sync + 'static) -> Self {
-        self.on_gap = OnGap::new(handler);
+        self.call = self.call.named_filter(name, value);
         self
     }
 
@@ -47,23 +37,68 @@ impl Feed {
         self.follow(self.call.clone().query("after", time), None)
     }
 
-    /// Up to `limit` past rows, newest first: from an earlier page's `next`, or else from now.
-    pub async fn history(&self, before: Option<&str>, limit: u32) -> Result<FeedPage, Error> {
-        let call = self
-            .call
-            .clone()
-            .query("before", before.unwrap_or_default());
-        self.transport.json(&call.query("limit", limit)).await
+    /// Reads one page of past rows when awaited, newest first.
+    pub fn history(&self) -> FeedHistory {
+        FeedHistory {
+            feed: self.clone(),
+            before: None,
+            limit: None,
+        }
     }
 
     fn follow(&self, call: Call, last_id: Option<&str>) -> Subscription<Row> {
-        Subscription::new(Rows {
-            frames: Frames::new(self.transport.clone()),
-            // Without `control`, a position has no data and a gap has no frame.
-            call: call.join("stream").query("control", true),
-            last_id: last_id.map(Into::into),
-            on_gap: self.on_gap.clone(),
+        let frames = Frames::new(self.transport.clone());
+        // Without `control`, a position has no data and a gap has no frame.
+        let call = call
+            .join("stream")
+            .query("control", true)
+            .query("position", true);
+        let last_id = last_id.map(Into::into);
+        Subscription::new(move |options| {
+            let rows = Rows {
+                frames,
+                call,
+                last_id,
+                options,
+            };
+            rows.into_steps()
         })
+    }
+}
+
+/// A request for a page of a feed's past that is sent when it is awaited.
+#[derive(Debug)]
+#[must_use = "nothing is read until this is awaited"]
+pub struct FeedHistory {
+    feed: Feed,
+    before: Option<String>,
+    limit: Option<usize>,
+}
+
+impl FeedHistory {
+    /// Goes on from an earlier page's [`FeedPage::next`], and not from now.
+    pub fn before<'a>(mut self, next: impl Into<Option<&'a str>>) -> Self {
+        self.before = next.into().map(Into::into);
+        self
+    }
+
+    /// The most rows to return.
+    pub fn limit(mut self, limit: usize) -> Self {
+        self.limit = Some(limit);
+        self
+    }
+}
+
+impl IntoFuture for FeedHistory {
+    type Output = Result<FeedPage, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Feed { transport, call } = self.feed;
+        let call = call
+            .optional("before", self.before)
+            .optional("limit", self.limit);
+        Box::pin(async move { transport.json(&call).await })
     }
 }
 
@@ -71,7 +106,7 @@ struct Rows {
     frames: Frames,
     call: Call,
     last_id: Option<Arc<str>>,
-    on_gap: OnGap,
+    options: Options,
 }
 
 impl Reader for Rows {
@@ -88,7 +123,12 @@ impl Reader for Rows {
                 Step::End(end) => return Ok(Step::End(end)),
             };
             if frame.event == "gap" {
-                self.on_gap.accept(&wire::parse(frame.data.as_bytes())?)?;
+                self.options
+                    .on_gap
+                    .accept(&wire::parse(frame.data.as_bytes())?)?;
+            }
+            if self.frames.has_just_opened() {
+                self.options.announce_open();
             }
             let Some(id) = frame.last_event_id else {
                 continue;
@@ -98,8 +138,8 @@ impl Reader for Rows {
                 .replace(id.clone())
                 .is_none_or(|last| last != id);
             if is_new && frame.event == "message" {
-                let event = wire::parse(frame.data.as_bytes())?;
-                return Ok(Step::Item(Row { id, event }));
+                let data = wire::parse(frame.data.as_bytes())?;
+                return Ok(Step::Item(Row { id, data }));
             }
         }
     }
@@ -109,7 +149,7 @@ impl Reader for Rows {
 #[derive(Clone, Debug)]
 pub struct Row {
     id: Arc<str>,
-    event: Event,
+    data: Event,
 }
 
 impl Row {
@@ -119,8 +159,8 @@ impl Row {
     }
 
     /// What the row holds.
-    pub fn event(&self) -> &Event {
-        &self.event
+    pub fn data(&self) -> &Event {
+        &self.data
     }
 }
 
@@ -134,7 +174,7 @@ pub struct FeedPage {
 
 impl FeedPage {
     /// The rows, newest first.
-    pub fn events(&self) -> &[Event] {
+    pub fn data(&self) -> &[Event] {
         &self.data
     }
 

@@ -32,6 +32,7 @@ struct Connection {
     decoder: SseDecoder,
     unread: Bytes,
     retry: Option<Duration>,
+    frames_read: u64,
 }
 
 impl Frames {
@@ -56,6 +57,10 @@ impl Frames {
                 // The response ends next. The following attempt's 401 renews the credential or
                 // stops the reader.
                 Ok(Step::Item(frame)) if frame.event == "unauthorized" => {}
+                // Every connection brings this, so it is no sign that the trouble is over.
+                Ok(Step::Item(frame)) if frame.event == "position" && self.has_just_opened() => {
+                    return Ok(Step::Item(frame));
+                }
                 Ok(step) => {
                     self.backoff.reset();
                     return Ok(step);
@@ -72,6 +77,13 @@ impl Frames {
         }
     }
 
+    /// Whether the last frame was the first of its connection.
+    pub(crate) fn has_just_opened(&self) -> bool {
+        self.connection
+            .as_ref()
+            .is_some_and(|connection| connection.frames_read == 1)
+    }
+
     async fn attempt(
         &mut self,
         resume: impl Fn() -> Result<Call, Error>,
@@ -82,7 +94,7 @@ impl Frames {
                 let response = self.transport.open(&resume()?, "text/event-stream").await?;
                 if response.status() == StatusCode::NO_CONTENT {
                     // It does not say whether the stream was closed or deleted.
-                    return Ok(Step::End(End::new("closed", None)));
+                    return Ok(Step::End(End::new("closed", None, None)));
                 }
                 self.connection.insert(Connection::new(response))
             }
@@ -100,13 +112,17 @@ impl Connection {
             decoder: SseDecoder::with_limit(limit),
             unread: Bytes::new(),
             retry: None,
+            frames_read: 0,
         }
     }
 
     async fn next(&mut self, transport: &Transport) -> Result<MessageEvent, Error> {
         loop {
             match self.decoder.next(&mut self.unread) {
-                Some(Ok(SseEvent::Message(frame))) => return Ok(frame),
+                Some(Ok(SseEvent::Message(frame))) => {
+                    self.frames_read += 1;
+                    return Ok(frame);
+                }
                 Some(Ok(SseEvent::Retry(ms))) => {
                     self.retry = Some(Duration::from_millis(ms.into()))
                 }

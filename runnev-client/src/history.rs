@@ -3,6 +3,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
+use crate::subscription::OnGap;
 use crate::transport::{Call, Transport};
 use crate::{Batch, Error, Gap, Start};
 
@@ -14,8 +15,8 @@ pub struct History {
     call: Call,
     /// The parameter that says where to start, and so in which direction.
     from: (&'static str, Start),
-    limit: Option<u32>,
-    allow_gap: bool,
+    limit: Option<usize>,
+    on_gap: OnGap,
 }
 
 impl History {
@@ -25,7 +26,7 @@ impl History {
             call,
             from: ("cursor", Start::Oldest),
             limit: None,
-            allow_gap: false,
+            on_gap: OnGap::default(),
         }
     }
 
@@ -48,20 +49,20 @@ impl History {
     }
 
     /// The most batches to return. Unless the host says otherwise it is 100, and at most 1000.
-    pub fn limit(mut self, limit: u32) -> Self {
+    pub fn limit(mut self, limit: usize) -> Self {
         self.limit = Some(limit);
         self
     }
 
-    /// Filters events as [`SubscribeOptions::filter`](crate::SubscribeOptions::filter) does.
+    /// Filters events as [`Subscription::filter`](crate::Subscription::filter) does.
     pub fn filter(mut self, path: &str, value: &str) -> Self {
         self.call = self.call.filter(path, value);
         self
     }
 
-    /// Reports a gap in [`Page::gap`] instead of failing.
-    pub fn allow_gap(mut self) -> Self {
-        self.allow_gap = true;
+    /// Tells `handler` of a gap and gives the page after it, instead of failing.
+    pub fn on_gap(mut self, handler: impl Fn(&Gap) + Send + Sync + 'static) -> Self {
+        self.on_gap = OnGap::new(handler);
         self
     }
 }
@@ -72,15 +73,13 @@ impl IntoFuture for History {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let mut call = self.call.query(self.from.0, self.from.1);
-            if let Some(limit) = self.limit {
-                call = call.query("limit", limit);
-            }
+            let call = self.call.query(self.from.0, self.from.1);
+            let call = call.optional("limit", self.limit);
             let page: Page = self.transport.json(&call).await?;
-            match page.gap {
-                Some(gap) if !self.allow_gap => Err(Error::from_gap(gap)),
-                _ => Ok(page),
+            if let Some(gap) = &page.gap {
+                self.on_gap.accept(gap)?;
             }
+            Ok(page)
         })
     }
 }
@@ -121,7 +120,7 @@ impl Page {
         self.closed
     }
 
-    /// The gap before these batches, with [`History::allow_gap`].
+    /// The gap before these batches, with [`History::on_gap`].
     pub fn gap(&self) -> Option<&Gap> {
         self.gap.as_ref()
     }

@@ -26,7 +26,8 @@ impl Publish {
         }
     }
 
-    /// Uses your idempotency key and not a random one, to stay exactly-once across your restarts.
+    /// Uses your idempotency key and not a random one, so that a publish that is repeated after
+    /// your restart is stored once too, while its batch is kept.
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -8,9 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::transport::{Call, Transport};
-use crate::{
-    Batch, Error, History, Metadata, Publish, SubscribeOptions, Subscription, subscription,
-};
+use crate::{Batch, Error, History, Metadata, Publish, Settings, Subscription, subscription};
 
 /// Where reading starts. As text it is a number, `head`, `oldest` or `-1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,15 +60,11 @@ impl Stream {
 
     /// Yields each batch from `start` once and in order, until the stream ends.
     pub fn subscribe(&self, start: Start) -> Subscription<Batch> {
-        self.subscribe_with(start, SubscribeOptions::new())
+        subscription::start(self.clone(), start)
     }
 
-    /// [`subscribe`](Self::subscribe) with filters, long polling or a handler for gaps.
-    pub fn subscribe_with(&self, start: Start, options: SubscribeOptions) -> Subscription<Batch> {
-        subscription::start(self.clone(), start, options)
-    }
-
-    /// Stores `events` as one batch when awaited, exactly once however often it is retried.
+    /// Stores `events` as one batch when awaited. Retries store nothing twice while its batch is
+    /// kept.
     ///
     /// An [`Event`](crate::Event) or a `serde_json::value::RawValue` keeps its spelling.
     pub fn publish(&self, events: impl IntoIterator<Item = impl Serialize>) -> Publish {
@@ -98,9 +91,8 @@ impl Stream {
         self.transport.json(&self.call).await
     }
 
-    /// Creates it, or replaces its settings, as in `[("max_batches", 1000)]`.
-    pub async fn configure(&self, settings: &[(&str, u64)]) -> Result<Metadata, Error> {
-        let settings: BTreeMap<_, _> = settings.iter().copied().collect();
+    /// Creates it, or replaces its settings.
+    pub async fn configure(&self, settings: Settings) -> Result<Metadata, Error> {
         let call = self
             .call
             .clone()

@@ -28,6 +28,8 @@ pub(crate) struct Call {
     url: Url,
     headers: HeaderMap,
     body: Option<Bytes>,
+    /// Noted here, since the builders that take filters cannot fail.
+    empty_filter: Option<String>,
 }
 
 impl Call {
@@ -37,6 +39,7 @@ impl Call {
             url,
             headers: HeaderMap::new(),
             body: None,
+            empty_filter: None,
         }
     }
 
@@ -64,9 +67,24 @@ impl Call {
         self
     }
 
+    pub(crate) fn optional(self, name: &str, value: Option<impl ToString>) -> Self {
+        match value {
+            Some(value) => self.query(name, value),
+            None => self,
+        }
+    }
+
     /// Keeps the events that have `value` at the dotted `path`.
     pub(crate) fn filter(self, path: &str, value: &str) -> Self {
-        self.query(&format!("where.{path}"), value)
+        self.named_filter(&format!("where.{path}"), value)
+    }
+
+    /// The server takes an empty parameter for an absent one, and would send every event.
+    pub(crate) fn named_filter(mut self, name: &str, value: &str) -> Self {
+        if value.is_empty() {
+            self.empty_filter = Some(name.into());
+        }
+        self.query(name, value)
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: &str) -> Result<Self, Error> {
@@ -112,16 +130,23 @@ impl Transport {
 
     pub(crate) async fn bytes(&self, call: &Call, mut backoff: Backoff) -> Result<Vec<u8>, Error> {
         loop {
-            let attempt = async { self.read_all(&mut self.open(call, JSON).await?).await };
-            match attempt.await {
+            match self.attempt(call).await {
                 Ok(body) => return Ok(body),
                 Err(error) => backoff.after(error).await?,
             }
         }
     }
 
+    /// One attempt at a whole answer.
+    pub(crate) async fn attempt(&self, call: &Call) -> Result<Vec<u8>, Error> {
+        self.read_all(&mut self.open(call, JSON).await?).await
+    }
+
     /// One attempt, up to the headers of a 204 or of a success of the type `accept`.
     pub(crate) async fn open(&self, call: &Call, accept: &str) -> Result<Response, Error> {
+        if let Some(name) = &call.empty_filter {
+            return Err(Error::invalid(format!("the filter `{name}` needs a value")));
+        }
         let bearer = self.credential.header(self.idle_timeout).await?;
         let mut response = self.send(call, accept, bearer.clone()).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.credential.reject(bearer.as_ref())

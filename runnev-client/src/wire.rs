@@ -1,12 +1,11 @@
 //! What the server sends.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Settings};
 
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Error> {
     serde_json::from_slice(json)
@@ -52,9 +51,9 @@ impl Batch {
         &self.ts
     }
 
-    /// Its events as `T`. One that does not fit is an error for that event alone.
-    pub fn parse_each<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = Result<T, Error>> {
-        self.events.iter().map(Event::parse)
+    /// All its events as `T`. To lose only the one that does not fit, use [`Event::parse`].
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<Vec<T>, Error> {
+        self.events.iter().map(Event::parse).collect()
     }
 
     /// Its events as they were published.
@@ -72,7 +71,16 @@ pub struct Gap {
 }
 
 impl Gap {
-    /// `expired` if batches after the cursor are gone, `ahead` if the cursor is beyond the head.
+    pub(crate) fn new(reason: &str, cursor: u64, resumed_after: u64) -> Self {
+        Self {
+            reason: reason.into(),
+            cursor,
+            resumed_after,
+        }
+    }
+
+    /// `expired` if batches after the cursor are gone, `skipped` if the server started beyond the
+    /// cursor, and `ahead` if the cursor is beyond the head or beyond where the server started.
     pub fn reason(&self) -> &str {
         &self.reason
     }
@@ -102,13 +110,15 @@ impl fmt::Display for Gap {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct End {
     reason: String,
+    cursor: Option<u64>,
     note: Option<String>,
 }
 
 impl End {
-    pub(crate) fn new(reason: &str, note: Option<&str>) -> Self {
+    pub(crate) fn new(reason: &str, cursor: Option<u64>, note: Option<&str>) -> Self {
         Self {
             reason: reason.into(),
+            cursor,
             note: note.map(Into::into),
         }
     }
@@ -116,6 +126,11 @@ impl End {
     /// `closed`, `abandoned` or `deleted`.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// The stream's last sequence, if the server said it. A long poll is not told at a deletion.
+    pub fn cursor(&self) -> Option<u64> {
+        self.cursor
     }
 
     /// What whoever closed it had to say.
@@ -135,7 +150,7 @@ pub struct Metadata {
     note: Option<String>,
     created_at: String,
     updated_at: String,
-    settings: BTreeMap<String, serde_json::Value>,
+    settings: Settings,
 }
 
 impl Metadata {
@@ -159,10 +174,14 @@ impl Metadata {
         self.closed
     }
 
-    /// Why it is closed, if it is.
-    pub fn end(&self) -> Option<End> {
-        let reason = self.reason.as_deref().unwrap_or("closed");
-        self.closed.then(|| End::new(reason, self.note.as_deref()))
+    /// `closed` or `abandoned`, once it is closed.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// What whoever closed it had to say.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
     }
 
     /// When it was made, in RFC 3339.
@@ -175,27 +194,8 @@ impl Metadata {
         &self.updated_at
     }
 
-    /// The value of a setting such as `max_batches`, if it is set.
-    pub fn setting(&self, name: &str) -> Option<u64> {
-        self.settings.get(name)?.as_u64()
-    }
-}
-
-/// A page of the list of streams.
-#[derive(Clone, Debug, Deserialize)]
-pub struct StreamList {
-    streams: Vec<Metadata>,
-    next: Option<String>,
-}
-
-impl StreamList {
-    /// The streams, in byte order of name.
-    pub fn streams(&self) -> &[Metadata] {
-        &self.streams
-    }
-
-    /// The next page's `after`, if there is one.
-    pub fn next(&self) -> Option<&str> {
-        self.next.as_deref()
+    /// How long it and its batches are kept.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 }

@@ -1,3 +1,4 @@
+import { RunnevError } from "./errors.js";
 import { feedHistory, followFeed } from "./feeds.js";
 import type {
   ClientOptions,
@@ -44,7 +45,7 @@ export class Runnev {
     return (options.longPoll ? poll : follow)(this.#transport, stream, options);
   }
 
-  /** Stores `events` as one batch, exactly once however often the request is retried. */
+  /** Stores `events` as one batch. Retries store nothing twice while its batch is kept. */
   async publish<T>(
     stream: string,
     events: readonly T[],
@@ -59,7 +60,12 @@ export class Runnev {
       headers: { "idempotency-key": idempotencyKey },
       body: `{"events":${array},${rest}`,
     };
-    return this.#transport.json(call, options);
+    const receipt = await this.#transport.json(call, options);
+    if (typeof receipt?.seq === "number") return receipt;
+    throw new RunnevError(
+      "unexpected_response",
+      "the answer is no receipt; is url the mount point?",
+    );
   }
 
   /** Reads one page of stored batches. */

@@ -1,7 +1,7 @@
 import { acceptGap } from "./errors.js";
 import { frames } from "./frames.js";
 import type { FeedHistoryOptions, FeedOptions } from "./options.js";
-import type { Transport } from "./transport.js";
+import { filterQuery, type Transport } from "./transport.js";
 import type { FeedPage, Row } from "./wire.js";
 
 /** Follows a feed, one row at a time. */
@@ -13,16 +13,14 @@ export async function* followFeed<T>(
   const { filters, parse = JSON.parse, onGap } = options;
   const after = options.after instanceof Date ? options.after.toISOString() : options.after;
   let last = options.lastEventId;
-  const place = {
-    call: () => ({
-      path: [name, "stream"],
-      // Without `control`, a position has no data and a gap has no frame.
-      query: { ...filters, after, control: true },
-      headers: last ? { "last-event-id": last } : {},
-    }),
-    fixed: () => Boolean(last),
-  };
-  for await (const { event, id, data } of frames(transport, place, options)) {
+  // Without `control`, a position has no data and a gap has no frame.
+  const query = { ...filterQuery(filters), after, control: true, position: true };
+  const resume = () => ({
+    path: [name, "stream"],
+    query,
+    headers: last ? { "last-event-id": last } : {},
+  });
+  for await (const [{ event, id, data }] of frames(transport, resume, options)) {
     if (event === "gap") await acceptGap(JSON.parse(data), onGap);
     if (!id || id === last) continue;
     last = id;
@@ -37,7 +35,7 @@ export async function feedHistory<T>(
   options: FeedHistoryOptions<T>,
 ): Promise<FeedPage<T>> {
   const { filters, before, limit, parse = JSON.parse } = options;
-  const call = { path: [name], query: { ...filters, before, limit }, textAtDepth: 2 };
+  const call = { path: [name], query: { ...filterQuery(filters), before, limit }, textAtDepth: 2 };
   const page: FeedPage<string> = await transport.json(call, options);
   return { ...page, data: page.data.map((json) => parse(json)) };
 }

@@ -5,30 +5,24 @@ import { type Call, EVENT_STREAM, type Transport } from "./transport.js";
 
 const MAX_FRAME_LENGTH = 2 ** 27;
 
-/** Where a reader is. It changes as the reader takes frames. */
-export interface Place {
-  /** The request that goes on from here. */
-  call(): Call;
-  /** False while the server has yet to say where "now" is. */
-  fixed(): boolean;
-}
-
 /**
- * The frames of a subscription up to its end, over as many connections as that takes.
+ * The frames of a subscription up to its end, over as many connections as that takes, each with
+ * whether it is its connection's first. `resume` makes the request that goes on from the reader.
  *
  * `unauthorized` needs no care here: the response ends, and the next attempt's 401 renews the
  * credential or stops the reader.
  */
 export async function* frames(
   transport: Transport,
-  place: Place,
+  resume: () => Call,
   options: LiveOptions<unknown>,
-): AsyncGenerator<EventSourceMessage> {
+): AsyncGenerator<[EventSourceMessage, boolean]> {
   const { signal, onOpen, onEnd } = options;
   const backoff = transport.backoff(options, Infinity);
   for (;;) {
     const arrived: EventSourceMessage[] = [];
-    let state: "waiting" | "answered" | "open" = "waiting";
+    let isAnswered = false;
+    let isFirst = true;
     let unavailable: string | undefined;
     let retryAfter: number | undefined;
     // A parser per connection, so that half a frame dies with its connection.
@@ -47,32 +41,28 @@ export async function* frames(
         throw new RunnevError("unexpected_response", cause.message);
       },
     });
-    const announce = () => {
-      if (state === "open" || unavailable || !place.fixed()) return;
-      state = "open";
-      onOpen?.();
-    };
 
     try {
-      for await (const chunk of transport.chunks(place.call(), EVENT_STREAM, signal)) {
-        if (state === "waiting") state = "answered";
+      for await (const chunk of transport.chunks(resume(), EVENT_STREAM, signal)) {
+        isAnswered = true;
         parser.feed(chunk);
-        announce();
         for (const frame of arrived.splice(0)) {
           signal?.throwIfAborted();
           if (frame.event === "unauthorized") continue;
+          // Every connection starts with a position, so that is no sign that the trouble is over.
+          if (!isFirst || frame.event !== "position") backoff.reset();
+          yield [frame, isFirst];
           if (frame.event === "end") {
-            const { reason, note = null } = JSON.parse(frame.data);
-            onEnd?.({ reason, note });
+            const { reason, cursor, note = null } = JSON.parse(frame.data);
+            onEnd?.({ reason, cursor, note });
             return;
           }
-          backoff.reset();
-          yield frame;
-          announce();
+          if (isFirst) onOpen?.();
+          isFirst = false;
         }
       }
       // A 204, which does not say whether the stream was closed or deleted.
-      if (state === "waiting") return onEnd?.({ reason: "closed", note: null });
+      if (!isAnswered) return onEnd?.({ reason: "closed", note: null });
       const why = unavailable ? `is unavailable (${unavailable})` : "ended the response";
       throw new RunnevError("network", `the server ${why}`, { retryAfter });
     } catch (error) {

@@ -4,7 +4,7 @@ import type { End, Gap } from "./wire.js";
 /** The last sequence dealt with; `"head"` for new batches only; `"oldest"` or -1 for all kept. */
 export type Cursor = number | "head" | "oldest";
 
-/** Values by name. An array means any of its values. */
+/** Values by name. An array means any of its values. An empty value is refused. */
 export type Filters = Record<string, Scalar | Scalar[]>;
 export type Scalar = string | number | boolean | null;
 
@@ -64,7 +64,7 @@ export interface HistoryOptions<T = unknown> extends ReadOptions<T> {
 }
 
 export interface PublishOptions<T = unknown> extends RequestOptions {
-  /** Your own key, to stay exactly-once across your own restarts. Default: a random one. */
+  /** Your own key, to retry across your restarts while its batch is kept. Default: random. */
   idempotencyKey?: string | undefined;
   /** Publishes only if this is the stream's newest sequence. */
   expectedCursor?: number | undefined;

@@ -20,9 +20,16 @@ export interface Call {
   textAtDepth?: number | undefined;
 }
 
-/** The query parameters for filters on dotted paths. */
-export function whereQuery(where: Filters = {}): Filters {
-  return Object.fromEntries(Object.entries(where).map(([path, is]) => [`where.${path}`, is]));
+/** The query parameters for filters. The server would take an empty one for no filter at all. */
+export function filterQuery(filters: Filters = {}, prefix = ""): Filters {
+  const entries = Object.entries(filters).map(([name, is]) => {
+    const values = [is].flat();
+    if (!values.length || values.some((value) => value === "" || value === undefined)) {
+      throw new RunnevError("invalid_request", `the filter \`${name}\` needs a value`);
+    }
+    return [prefix + name, values];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** Sends requests with the credential, and gives up on a silent connection. */
@@ -33,7 +40,8 @@ export class Transport {
   #credential: Promise<string> | undefined;
 
   constructor(options: ClientOptions) {
-    const url = new URL(options.url, globalThis.location?.href);
+    // Outside a page a relative URL means nothing, and this base has it refused by name.
+    const url = new URL(options.url, globalThis.location?.href ?? "file:///");
     if (!/^https?:$/.test(url.protocol)) throw new TypeError("url must start with http(s)://");
     this.#base = url.origin + url.pathname.replace(/\/*$/, "/");
     this.#options = options;

@@ -19,6 +19,8 @@ export interface Gap {
 /** Why a stream is over. */
 export interface End {
   reason: "closed" | "abandoned" | "deleted" | (string & {});
+  /** The stream's last sequence, if the server said it. A long poll is not told at a deletion. */
+  cursor?: number | undefined;
   note: string | null;
 }
 

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { Runnev } from "runnev";
-import { batch, collect, END, problem, scripted, seqs, sse } from "./support/script.js";
+import { type Filters, Runnev } from "runnev";
+import { batch, collect, END, position, problem, scripted, seqs, sse } from "./support/script.js";
 
 /** The first `count` pauses that a subscription announces. */
 async function pauses(runnev: Runnev, count: number): Promise<number[]> {
@@ -16,8 +16,8 @@ async function pauses(runnev: Runnev, count: number): Promise<number[]> {
 }
 
 test("keeps its place through every kind of trouble", async () => {
-  const { runnev, cursors } = scripted([
-    sse('id: 4\nevent: position\ndata: {"cursor":4}\n\n'),
+  const { runnev, queries } = scripted([
+    sse(position(4)),
     sse(),
     new Response("<h1>Bad Gateway", { status: 502 }),
     problem(429, "too_many_subscriptions"),
@@ -27,15 +27,15 @@ test("keeps its place through every kind of trouble", async () => {
   ]);
   const { signal } = new AbortController();
   assert.deepEqual(await seqs(runnev.subscribe("s", { signal })), [5, 6]);
-  assert.deepEqual(cursors(), ["head", "4", "4", "4", "4", "4", "5"]);
+  assert.deepEqual(queries("cursor"), ["head", "4", "4", "4", "4", "4", "5"]);
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
 test("goes back after a gap that leads back", async () => {
   const gap = 'event: gap\ndata: {"reason":"ahead","cursor":9,"resumed_after":0}\n\n';
-  const { runnev, cursors } = scripted([sse(gap), sse(batch(1), END)]);
+  const { runnev, queries } = scripted([sse(gap), sse(batch(1), END)]);
   assert.deepEqual(await seqs(runnev.subscribe("s", { cursor: 9, onGap() {} })), [1]);
-  assert.deepEqual(cursors(), ["9", "0"]);
+  assert.deepEqual(queries("cursor"), ["9", "0"]);
 });
 
 test("hands `parse` each event as it was spelled", async () => {
@@ -70,7 +70,7 @@ test("waits as long as it is told", async () => {
 });
 
 test("backs off, with jitter, from responses that bring nothing", async () => {
-  const seen = await pauses(scripted(Array.from({ length: 8 }, () => sse())).runnev, 8);
+  const seen = await pauses(scripted(Array.from({ length: 8 }, () => sse(position(4)))).runnev, 8);
   [1, 2, 4, 8, 16, 32, 40, 40].forEach((floor, n) => {
     assert.equal(Math.floor((seen[n] ?? 0) / floor), 1, `${seen}`);
   });
@@ -125,16 +125,12 @@ test("a credential function that hangs is asked again, and holds up no abort", a
   await assert.rejects(published, { name: "AbortError" });
 });
 
-test("pauses between long polls that are not held", async () => {
-  const empty = () => Response.json({ batches: [], cursor: 4, more: false, closed: false });
-  const { runnev } = scripted([empty(), empty(), problem(410, "stream_deleted")]);
-  let retries = 0;
-  await seqs(runnev.subscribe("s", { cursor: 4, longPoll: true, onRetry: () => retries++ }));
-  assert.equal(retries, 2);
-});
-
 test("a publish keeps its key, and the next gets another", async () => {
-  const answers = [problem(503, "store_unavailable"), Response.json({}), Response.json({})];
+  const answers = [
+    problem(503, "store_unavailable"),
+    Response.json({ seq: 1 }),
+    Response.json({ seq: 2 }),
+  ];
   const { runnev, headers } = scripted(answers);
   await runnev.publish("s", [1]);
   await runnev.publish("s", [1]);
@@ -165,5 +161,35 @@ test("refuses what cannot be sent", async () => {
   assert.throws(() => new Runnev({ url: "localhost:8080/v1" }), /http/);
   for (const name of ["", ".", ".."]) {
     await assert.rejects(scripted([]).runnev.publish(name, [1]), { code: "invalid_name" });
+  }
+});
+
+test("a publish needs a receipt", async () => {
+  const answers = [{}, null, { seq: "1" }].map((body) => Response.json(body));
+  for (const answer of [new Response(null, { status: 204 }), ...answers]) {
+    const published = scripted([answer]).runnev.publish("s", [1]);
+    await assert.rejects(published, { code: "unexpected_response" });
+  }
+});
+
+test("refuses an empty filter", async () => {
+  const { runnev } = scripted([]);
+  for (const user of ["", [], ["a", ""], undefined]) {
+    const where = { user } as Filters;
+    for (const read of [
+      () => runnev.subscribe("s", { where }).next(),
+      () => runnev.subscribe("s", { where, longPoll: true }).next(),
+      () => runnev.history("s", { where }),
+      () => runnev.feed("f", { filters: where }).next(),
+      () => runnev.feedHistory("f", { filters: where }),
+    ]) {
+      await assert.rejects(read, { code: "invalid_request", message: /`user` needs a value/ });
+    }
+  }
+});
+
+test("outside a page, a URL must be absolute", () => {
+  for (const url of ["/v1", "localhost:8080/v1", ""]) {
+    assert.throws(() => new Runnev({ url }), /url must start with http/);
   }
 });

@@ -35,7 +35,7 @@ for (const longPoll of [false, true]) {
     const batches = runnev.subscribe(name, { longPoll, where, onOpen, onEnd: (e) => ends.push(e) });
     const got = (await collect(batches)).map(({ seq, events }) => [seq, events]);
     assert.deepEqual(got, [[3, [{ kind: "a" }, { kind: "c&d" }]]]);
-    assert.deepEqual(ends, [{ reason: "closed", note: "done" }]);
+    assert.deepEqual(ends, [{ reason: "closed", cursor: 3, note: "done" }]);
     assert.equal((await runnev.streams({ prefix: `head ${mode}` })).streams[0]?.name, name);
   });
 
@@ -75,6 +75,20 @@ for (const longPoll of [false, true]) {
     await assert.rejects(batches.next(), { name: "TimeoutError" });
   });
 }
+
+test("a deletion is a gap for those who had not read everything", async () => {
+  for (const n of [1, 2, 3]) await runnev.publish("gone", [n]);
+  await runnev.delete("gone");
+  for (const cursor of ["head", "oldest", -1, 3] as const) {
+    assert.deepEqual(await seqs(runnev.subscribe("gone", { cursor })), []);
+  }
+  const gap = { reason: "expired", cursor: 1, resumed_after: 3 };
+  await assert.rejects(runnev.subscribe("gone", { cursor: 1 }).next(), { gap });
+  const seen: unknown[] = [];
+  const see = (what: Gap | End) => seen.push(what);
+  await seqs(runnev.subscribe("gone", { cursor: 1, onGap: see, onEnd: see }));
+  assert.deepEqual(seen, [gap, { reason: "deleted", cursor: 3, note: null }]);
+});
 
 test("outlives its token", async () => {
   let tokens = 0;

@@ -23,7 +23,7 @@ impl Streams {
             .as_deref()
             .unwrap_or_default()
             .trim_end_matches('*');
-        let mut page = client.streams(prefix, None).await?;
+        let mut page = client.streams().prefix(prefix).await?;
         let mut output = Output::new();
         if !self.json {
             output
@@ -36,7 +36,7 @@ impl Streams {
             }
             output.flush().await?;
             match page.next() {
-                Some(after) => page = client.streams(prefix, Some(after)).await?,
+                Some(after) => page = client.streams().prefix(prefix).after(after).await?,
                 None => return Ok(()),
             }
         }
@@ -46,8 +46,7 @@ impl Streams {
         if self.json {
             return serde_json::to_string(stream);
         }
-        let end = stream.end();
-        let state = end.as_ref().map_or("open", |end| end.reason());
+        let state = stream.reason().unwrap_or("open");
         Ok(row(
             &stream.cursor().to_string(),
             state,

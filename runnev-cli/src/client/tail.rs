@@ -1,6 +1,6 @@
 use anyhow::bail;
 use futures_util::{FutureExt, StreamExt};
-use runnev_client::{Batch, Start, SubscribeOptions, Subscription};
+use runnev_client::{Batch, Start, Stream, Subscription};
 
 use super::connection::Connection;
 use super::output::{self, Output, notice};
@@ -38,25 +38,25 @@ fn condition(text: &str) -> Result<(String, String), &'static str> {
 impl Tail {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let stream = self.connection.client().build()?.stream(&self.name)?;
-        let batches = stream.subscribe_with(self.cursor, self.options());
+        let batches = self.subscribe(&stream);
         tokio::select! {
             result = self.print(batches) => result,
             () = output::closed() => Ok(()),
         }
     }
 
-    fn options(&self) -> SubscribeOptions {
-        let mut options = SubscribeOptions::new();
+    fn subscribe(&self, stream: &Stream) -> Subscription<Batch> {
+        let mut batches = stream.subscribe(self.cursor);
         for (path, value) in &self.conditions {
-            options = options.filter(path, value);
+            batches = batches.filter(path, value);
         }
         if self.allow_gaps {
-            options = options.on_gap(|gap| notice(gap));
+            batches = batches.on_gap(|gap| notice(gap));
         }
         if self.long_poll {
-            options = options.long_poll();
+            batches = batches.long_poll();
         }
-        options
+        batches
     }
 
     async fn print(&self, mut batches: Subscription<Batch>) -> anyhow::Result<()> {
@@ -87,10 +87,18 @@ impl Tail {
                 None => break,
             }
         }
-        match batches.end().map(|end| (end.reason(), end.note())) {
-            None | Some(("closed", None)) => {}
-            Some((reason, None)) => notice(format_args!("the stream was {reason}")),
-            Some((reason, Some(note))) => notice(format_args!("the stream was {reason}: {note}")),
+        match batches
+            .end()
+            .map(|end| (end.reason(), end.cursor(), end.note()))
+        {
+            None | Some(("closed", _, None)) => {}
+            Some(("deleted", None, _)) => {
+                notice("the stream was deleted, with any batches not yet read")
+            }
+            Some((reason, _, None)) => notice(format_args!("the stream was {reason}")),
+            Some((reason, _, Some(note))) => {
+                notice(format_args!("the stream was {reason}: {note}"))
+            }
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ impl Live {
     pub(super) fn new(stream: Stream, place: Place) -> Self {
         Self {
             frames: Frames::new(stream.transport),
-            call: stream.call,
+            call: stream.call.query("position", true),
             place,
         }
     }
@@ -35,9 +35,11 @@ impl Reader for Live {
             let resume = || Ok(self.place.resume(self.call.clone()));
             let frame = match self.frames.next(resume).await? {
                 Step::Item(frame) => frame,
-                Step::End(end) => return Ok(Step::End(end)),
+                Step::End(end) => return self.place.finish(&end).map(|()| Step::End(end)),
             };
             let data = frame.data.as_bytes();
+            let position = || wire::parse(data).map(|Position { cursor }| cursor);
+            let has_just_opened = self.frames.has_just_opened();
             match &*frame.event {
                 "batch" => {
                     let batch = wire::parse(data)?;
@@ -45,12 +47,14 @@ impl Reader for Live {
                         return Ok(Step::Item(batch));
                     }
                 }
-                "position" => {
-                    self.place.cursor = Start::After(wire::parse::<Position>(data)?.cursor)
-                }
+                "position" if has_just_opened => self.place.open_at(position()?)?,
+                "position" => self.place.cursor = Start::After(position()?),
                 "gap" => self.place.cross(&wire::parse(data)?)?,
                 // A newer server may have more to say.
                 _ => {}
+            }
+            if has_just_opened {
+                self.place.options.announce_open();
             }
         }
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use runnev_client::{Client, Start};
+use runnev_client::{Batch, Client, Start, Subscription};
 use serde_json::{Value, json};
 
 use crate::proxy::Proxy;
@@ -28,18 +28,17 @@ async fn every_batch_is_stored_once_and_read_once() {
     let count = setting("RUNNEV_TEST_BATCHES", 100);
     let (proxy, client) = through_proxy(&Server::start().await).await;
     let stream = client.stream("ordeal").unwrap();
-    let read = |options| {
-        let batches = stream.subscribe_with(Start::After(0), options);
+    let read = |batches: Subscription<Batch>| {
         let batches = batches.map_ok(|batch| (batch.seq(), json!(batch.events())));
         tokio::spawn(batches.try_collect::<Vec<_>>())
     };
 
-    let early = both_ways().map(read);
+    let early = both_ways(&stream, Start::After(0)).map(read);
     for n in 1..=count {
         assert_eq!(stream.publish([event(n)]).await.unwrap().seq(), n);
     }
     assert_eq!(stream.close().await.unwrap().cursor(), count);
-    let late = both_ways().map(read);
+    let late = both_ways(&stream, Start::After(0)).map(read);
 
     let expected: Vec<_> = (1..=count).map(|n| (n, json!([event(n)]))).collect();
     for reader in early.into_iter().chain(late) {
@@ -59,8 +58,8 @@ async fn a_feed_goes_from_its_past_to_live_row_by_row() {
         .feed("deliveries")
         .unwrap()
         .filter("status", "failed");
-    let past = feed.history(None, 10).await.unwrap();
-    assert_eq!(json!(past.events()), json!([event(0)]));
+    let past = feed.history().limit(10).await.unwrap();
+    assert_eq!(json!(past.data()), json!([event(0)]));
 
     let rows: Vec<_> = (1..=300).map(event).collect();
     stream
@@ -70,7 +69,7 @@ async fn a_feed_goes_from_its_past_to_live_row_by_row() {
         .unwrap();
     let live = feed.subscribe(Some(past.last_event_id()));
     let got: Vec<_> = live
-        .map_ok(|row| json!(row.event()))
+        .map_ok(|row| json!(row.data()))
         .try_collect()
         .await
         .unwrap();

@@ -1,6 +1,7 @@
 //! The client against scripted answers, and against the real server behind a faulty proxy.
 
 mod faults;
+mod places;
 mod proxy;
 mod retries;
 mod script;

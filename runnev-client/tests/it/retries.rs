@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use runnev_client::{Client, ClientBuilder, ErrorKind, Start, SubscribeOptions};
+use runnev_client::{Client, ClientBuilder, ErrorKind, Start};
 
 use crate::script::{END, Script, answer, batch, json, problem, sse};
 use crate::server::seqs;
@@ -43,7 +43,8 @@ async fn keeps_its_place_through_every_kind_of_trouble() {
         seqs(&mut script.stream().subscribe(Start::Head)).await,
         [5, 6]
     );
-    let cursors = ["head", "4", "4", "4", "4", "4", "5"].map(|at| format!("cursor={at}"));
+    let cursors =
+        ["head", "4", "4", "4", "4", "4", "5"].map(|at| format!("position=true&cursor={at}"));
     assert_eq!(script.queries(), cursors);
 }
 
@@ -51,12 +52,13 @@ async fn keeps_its_place_through_every_kind_of_trouble() {
 async fn goes_back_after_a_gap_that_leads_back() {
     let gap = "event: gap\ndata: {\"reason\":\"ahead\",\"cursor\":9,\"resumed_after\":0}\n\n";
     let script = Script::start([sse(&[gap]), sse(&[&batch(1), END])]).await;
-    let options = SubscribeOptions::new().on_gap(|gap| assert_eq!(gap.reason(), "ahead"));
+    let batches = script.stream().subscribe(Start::After(9));
+    let mut batches = batches.on_gap(|gap| assert_eq!(gap.reason(), "ahead"));
+    assert_eq!(seqs(&mut batches).await, [1]);
     assert_eq!(
-        seqs(&mut script.stream().subscribe_with(Start::After(9), options)).await,
-        [1]
+        script.queries(),
+        ["position=true&cursor=9", "position=true&cursor=0"]
     );
-    assert_eq!(script.queries(), ["cursor=9", "cursor=0"]);
 }
 
 #[tokio::test]
@@ -177,7 +179,7 @@ async fn a_renewal_that_hangs_is_made_again_and_one_that_fails_is_an_error() {
             Err("logged out")
         }
     });
-    let error = client.build().unwrap().streams("", None).await.unwrap_err();
+    let error = client.build().unwrap().streams().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Credential);
     assert_eq!(error.source().unwrap().to_string(), "logged out");
 }
@@ -194,9 +196,13 @@ async fn pauses_between_long_polls_that_are_not_held() {
         .client()
         .on_retry(move |_, pause| paused.send(pause).unwrap());
     let stream = client.build().unwrap().stream("s").unwrap();
-    let mut batches = stream.subscribe_with(Start::After(4), SubscribeOptions::new().long_poll());
+    let mut batches = stream.subscribe(Start::Head).long_poll();
     assert!(batches.try_next().await.unwrap().is_none());
-    assert_eq!(pauses.try_iter().count(), 2);
+    assert_eq!(pauses.try_iter().count(), 1);
+    assert_eq!(
+        script.queries(),
+        ["cursor=head&wait=0", "cursor=4&wait=20", "cursor=4&wait=0"]
+    );
 }
 
 #[tokio::test]

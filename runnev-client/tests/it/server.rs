@@ -1,10 +1,11 @@
 //! The real server, in this process.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::serve::ListenerExt;
 use futures_util::TryStreamExt;
-use runnev_client::{Batch, Client, ClientBuilder, Stream, SubscribeOptions, Subscription};
+use runnev_client::{Batch, Client, ClientBuilder, Start, Stream, Subscription};
 use runnev_core::Hub;
 use runnev_core::access::{Grant, Key, Keys};
 use runnev_core::http::{Api, Feed};
@@ -27,6 +28,7 @@ impl Server {
             .unwrap();
         let api = Api::builder(Hub::new(MemoryStore::new()), keys)
             .feed(feed)
+            .max_wait(Duration::from_secs(1))
             .build();
         let app = axum::Router::new().nest_service("/v1", api);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -47,8 +49,8 @@ pub(crate) fn client_at(address: SocketAddr) -> ClientBuilder {
 }
 
 /// Streaming, and long polling.
-pub(crate) fn both_ways() -> [SubscribeOptions; 2] {
-    [SubscribeOptions::new(), SubscribeOptions::new().long_poll()]
+pub(crate) fn both_ways(stream: &Stream, start: Start) -> [Subscription<Batch>; 2] {
+    [stream.subscribe(start), stream.subscribe(start).long_poll()]
 }
 
 pub(crate) async fn seqs(batches: &mut Subscription<Batch>) -> Vec<u64> {

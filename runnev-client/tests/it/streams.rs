@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use runnev_client::{Client, ErrorKind, Start};
+use runnev_client::{Client, ErrorKind, Settings, Start};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -17,26 +17,32 @@ async fn events_keep_their_spelling_and_fail_alone() {
     stream.publish(&events).close().await.unwrap();
     assert_eq!(stream.metadata().await.unwrap().name(), "é ?#%2F");
 
-    for options in both_ways() {
-        let mut batches = stream.subscribe_with(Start::Oldest, options);
+    for mut batches in both_ways(&stream, Start::Oldest) {
         let batch = batches.try_next().await.unwrap().unwrap();
         assert_eq!(batch.events()[1].json(), spelled);
         let numbers: Vec<_> = batch
-            .parse_each::<u8>()
-            .map(|n| n.map_err(|e| e.kind()))
+            .events()
+            .iter()
+            .map(|n| n.parse::<u8>().map_err(|e| e.kind()))
             .collect();
         assert_eq!(numbers, [Ok(1), Err(ErrorKind::InvalidEvent), Ok(3)]);
+        assert_eq!(
+            batch.parse::<u8>().unwrap_err().kind(),
+            ErrorKind::InvalidEvent
+        );
+        assert_eq!(batch.parse::<&RawValue>().unwrap().len(), 3);
     }
 }
 
 #[tokio::test]
 async fn follows_from_the_head_with_a_filter_and_survives_cancelling() {
     let server = Server::start().await;
-    for (name, options) in ["a", "b"].into_iter().zip(both_ways()) {
+    for (name, polls) in [("a", false), ("b", true)] {
         let stream = server.stream(name);
         stream.publish([json!({ "kind": "old" })]).await.unwrap();
-        let options = options.filter("kind", "old").filter("kind", "a&b");
-        let mut batches = stream.subscribe_with(Start::Head, options);
+        let batches = stream.subscribe(Start::Head);
+        let batches = if polls { batches.long_poll() } else { batches };
+        let mut batches = batches.filter("kind", "old").filter("kind", "a&b");
         let first = loop {
             stream
                 .publish([json!({ "kind": "x" }), json!({ "kind": "a&b" })])
@@ -55,26 +61,21 @@ async fn follows_from_the_head_with_a_filter_and_survives_cancelling() {
             Vec::from_iter(first.seq() + 1..=head)
         );
         assert_eq!(batches.end().unwrap().note(), Some("done"));
-    }
-}
-
-#[tokio::test]
-async fn ends_when_the_stream_is_deleted() {
-    let stream = Server::start().await.stream("s");
-    stream.publish([1]).await.unwrap();
-    stream.delete().await.unwrap();
-    for options in both_ways() {
-        let mut batches = stream.subscribe_with(Start::Head, options);
-        assert!(batches.next().await.is_none());
-        assert_eq!(batches.end().unwrap().reason(), "deleted");
+        assert_eq!(batches.end().unwrap().cursor(), Some(head));
     }
 }
 
 #[tokio::test]
 async fn a_gap_is_an_error_unless_it_is_handled() {
     let stream = Server::start().await.stream("s");
-    let metadata = stream.configure(&[("max_batches", 1)]).await.unwrap();
-    assert_eq!(metadata.setting("max_batches"), Some(1));
+    let settings = Settings::new().with_max_batches(1).with_max_bytes(0);
+    let settings = settings.with_ttl(Duration::from_millis(3_599_001));
+    let metadata = stream.configure(settings.clone()).await.unwrap();
+    assert_eq!(metadata.settings(), &settings);
+    assert_eq!(
+        json!(settings),
+        json!({ "max_batches": 1, "ttl_seconds": 3600 })
+    );
     for n in 1..=3 {
         stream.publish([n]).await.unwrap();
     }
@@ -96,24 +97,20 @@ async fn a_gap_is_an_error_unless_it_is_handled() {
             stream
                 .history()
                 .start(start)
-                .allow_gap()
+                .on_gap(move |gap| assert_eq!(gap.reason(), reason))
                 .await
                 .unwrap()
                 .gap(),
             Some(&gap)
         );
-        for options in both_ways() {
-            let error = stream
-                .subscribe_with(start, options.clone())
-                .try_next()
-                .await
-                .unwrap_err();
-            assert_eq!(error.gap(), Some(&gap));
-
+        for mut batches in both_ways(&stream, start) {
+            assert_eq!(batches.try_next().await.unwrap_err().gap(), Some(&gap));
+        }
+        for batches in both_ways(&stream, start) {
             let gaps = Arc::new(Mutex::new(Vec::new()));
             let seen = gaps.clone();
-            let options = options.on_gap(move |gap| seen.lock().unwrap().push(gap.clone()));
-            assert_eq!(seqs(&mut stream.subscribe_with(start, options)).await, [3]);
+            let mut batches = batches.on_gap(move |gap| seen.lock().unwrap().push(gap.clone()));
+            assert_eq!(seqs(&mut batches).await, [3]);
             assert_eq!(*gaps.lock().unwrap(), std::slice::from_ref(&gap));
         }
     }
@@ -156,19 +153,8 @@ async fn keeps_projects_apart() {
         .build()
         .unwrap();
     other.stream("theirs").unwrap().publish([1]).await.unwrap();
-    assert_eq!(
-        other.streams("", None).await.unwrap().streams()[0].name(),
-        "theirs"
-    );
-    assert!(
-        server
-            .client
-            .streams("", None)
-            .await
-            .unwrap()
-            .streams()
-            .is_empty()
-    );
+    assert_eq!(other.streams().await.unwrap().streams()[0].name(), "theirs");
+    assert!(server.client.streams().await.unwrap().streams().is_empty());
 }
 
 #[tokio::test]
@@ -192,4 +178,40 @@ async fn outlives_its_token() {
         stream.publish([2]).await.unwrap_err().code(),
         Some("forbidden")
     );
+}
+
+#[tokio::test]
+async fn lists_streams_page_by_page() {
+    let server = Server::start().await;
+    for name in ["a", "b1", "b2"] {
+        server.stream(name).publish([1]).await.unwrap();
+    }
+    let list = || server.client.streams().prefix("b").limit(1);
+    let first = list().await.unwrap();
+    let second = list().after(first.next()).await.unwrap();
+    let names = [&first, &second].map(|page| page.streams()[0].name());
+    assert_eq!(names, ["b1", "b2"]);
+}
+
+#[tokio::test]
+async fn refuses_an_empty_filter() {
+    let server = Server::start().await;
+    let stream = server.stream("deliveries");
+    stream.publish([1]).await.unwrap();
+    let feed = server
+        .client
+        .feed("deliveries")
+        .unwrap()
+        .filter("status", "");
+    let [live, polled] = both_ways(&stream, Start::Oldest);
+    for error in [
+        live.filter("status", "").try_next().await.unwrap_err(),
+        polled.filter("status", "").try_next().await.unwrap_err(),
+        stream.history().filter("status", "").await.unwrap_err(),
+        feed.history().await.unwrap_err(),
+        feed.subscribe(None).try_next().await.unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.to_string().ends_with("status` needs a value"));
+    }
 }

@@ -19,7 +19,7 @@ export function scripted(answers: Response[], options: Partial<ClientOptions> = 
   return {
     runnev,
     requests,
-    cursors: () => requests.map(({ url }) => new URL(url).searchParams.get("cursor")),
+    queries: (name: string) => requests.map(({ url }) => new URL(url).searchParams.get(name)),
     headers: (name: string) => requests.map(({ headers }) => headers.get(name)),
   };
 }
@@ -41,6 +41,10 @@ export function problem(status: number, code: string, headers = {}): Response {
     status,
     headers: { "content-type": "application/problem+json", ...headers },
   });
+}
+
+export function position(cursor: number): string {
+  return `id: ${cursor}\nevent: position\ndata: {"cursor":${cursor}}\n\n`;
 }
 
 export function batch(seq: number, events = "[1]"): string {

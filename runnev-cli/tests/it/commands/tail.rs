@@ -72,6 +72,24 @@ async fn a_gap_is_an_error_unless_it_is_allowed() {
 }
 
 #[tokio::test]
+async fn a_deletion_of_unread_batches_is_a_gap() {
+    let server = serve("").await;
+    publish(&server, "s", "[1]").await;
+    call(&server, "DELETE /v1/streams/s", "").await;
+    let behind = run(&server, "tail s --cursor 0").await;
+    behind.fails_with(&["gap (expired)", "--allow-gaps"]);
+    for (flags, warning) in [
+        ("--cursor 0 --allow-gaps", "gap (expired)"),
+        ("--cursor oldest", "deleted"),
+        ("--cursor oldest --long-poll", "deleted"),
+    ] {
+        let outcome = run(&server, &format!("tail s {flags}")).await;
+        assert!(outcome.stderr.contains(warning), "{flags}");
+        assert_eq!(outcome.success(), "");
+    }
+}
+
+#[tokio::test]
 async fn exits_quietly_when_its_pipe_closes() {
     let server = serve("").await;
     publish(
@@ -110,6 +128,8 @@ async fn a_mistake_is_named() {
         outcome.fails_with(&["name"]);
         assert!(!outcome.stderr.contains('\u{1b}'));
     }
+    let no_value = run(&server, "tail s --where user=").await;
+    no_value.fails_with(&["user", "needs a value"]);
     let bad_cursor = run(&server, "tail s --cursor newest").await;
     assert_eq!(bad_cursor.code, Some(2));
     assert!(bad_cursor.stderr.contains("`head` or `oldest`"));
