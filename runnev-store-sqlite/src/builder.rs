@@ -97,7 +97,8 @@ impl SqliteStoreBuilder {
             tracing::warn!(
                 version = rusqlite::version(),
                 "SQLite before 3.51.3 can, rarely, corrupt a file that a second connection or \
-                 process writes to; if one does, use rusqlite 0.39 or later, or a newer library"
+                 process writes to; if one does, use rusqlite 0.39 or later (sqlx 0.8 rules that \
+                 out, sqlx 0.9 does not), or link a newer SQLite"
             );
         }
         let opening = tokio::task::spawn_blocking(move || {

@@ -120,9 +120,11 @@ impl Ring {
         for key in keys {
             let plain = key.plain.as_deref().map(str::as_bytes);
             // An empty key is no secret, so it must not verify tokens either.
-            if plain.is_some_and(<[u8]>::is_empty)
-                || self.entries.iter().any(|e| e.key.hash == key.hash)
-            {
+            if plain.is_some_and(<[u8]>::is_empty) {
+                tracing::warn!("an API key is empty, and lets nobody in");
+                continue;
+            }
+            if self.entries.iter().any(|e| e.key.hash == key.hash) {
                 continue;
             }
             let signer = Signer::new(&key.hash, token_secret.as_deref().or(plain));

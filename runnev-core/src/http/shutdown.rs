@@ -87,7 +87,10 @@ impl Shutdown {
                 stopping.cancel();
                 // A server would wait for ever on a peer that has stopped reading.
                 timeout(self.grace, server).await.unwrap_or_else(|_| {
-                    tracing::info!("stopping without the connections that are still open");
+                    tracing::warn!(
+                        grace = ?self.grace,
+                        "cutting the requests that are still open, as the grace period is over"
+                    );
                     Ok(())
                 })
             }
