@@ -39,7 +39,7 @@ pub(super) fn svg(results: &Results) -> String {
 <title>Runnev beside its peers</title>
 <style>{STYLE}</style>
 <rect class="page" width="{width}" height="{height}" rx="6"/>
-{placed}<text class="note" x="{MARGIN}" y="{}">Medians, with each server on one core. Runnev and Durable Streams flush every publish to the disk. Nchan and the one by hand do not.</text>
+{placed}<text class="note" x="{MARGIN}" y="{}">Medians, with each server on one core. Only Runnev and Durable Streams flush every publish to the disk.</text>
 </svg>
 "#,
         height - MARGIN

@@ -19,6 +19,8 @@ use crate::system;
 
 /// Enough publishes in flight to make the commits large.
 const FILLERS: usize = 4096;
+/// A single start can take three times as long as the next, whatever the file's size.
+const STARTS: usize = 7;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Shape {
@@ -79,6 +81,10 @@ pub(super) async fn measure(run: &Run<'_>) -> Result<Figures> {
         batches_each,
     };
     let site = run.archives.get(run, shape).await?;
+    let mut start_ups = Vec::new();
+    for _ in 0..STARTS {
+        start_ups.push(site.serve(run).await?.start_up.as_secs_f64() * 1000.0);
+    }
     let server = site.serve(run).await?;
     // Long enough for the background work to have had its first turn.
     tokio::time::sleep(run.options.duration().min(Duration::from_millis(1500))).await;
@@ -99,7 +105,7 @@ pub(super) async fn measure(run: &Run<'_>) -> Result<Figures> {
     let heads = heads(server.endpoint, &names).await?;
     let mut figures = stored::publish_after(run, &server, &names, &heads).await?;
     figures.extend([
-        (Metric::StartUp, server.start_up.as_secs_f64() * 1000.0),
+        (Metric::StartUp, median(start_ups)),
         (Metric::Resume, median(resumes)),
         (Metric::IdleMemory, idle / 1024.0),
     ]);
