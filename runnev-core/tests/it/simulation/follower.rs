@@ -128,15 +128,16 @@ impl Follower {
         self.move_to(seq, "batch read");
     }
 
-    pub(super) fn event(&mut self, json: &str) {
-        let mut found = None;
-        self.check(json, |model| {
-            let mut batches = model.log.iter().filter(|batch| batch.json.contains(json));
-            let batch = batches.find(|batch| self.is_next(model, batch));
-            found = batch.map(|batch| (batch.seq, self.wanted(batch).len()));
-            batch.is_some_and(|batch| self.wanted(batch).get(self.events_had) == Some(&json))
+    pub(super) fn event(&mut self, seq: Seq, json: &str) {
+        let mut count = 0;
+        self.check((seq, json), |model| {
+            model.batch(seq).is_some_and(|batch| {
+                let wanted = self.wanted(batch);
+                count = wanted.len();
+                self.is_next(model, batch) && wanted.get(self.events_had) == Some(&json)
+            })
         });
-        let ((seq, count), had) = (found.unwrap(), self.events_had + 1);
+        let had = self.events_had + 1;
         if had == count {
             self.move_to(seq, "event read");
         } else {

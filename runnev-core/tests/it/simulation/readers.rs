@@ -232,7 +232,9 @@ fn tell_frame(follower: &mut Follower, frame: &str, last_id: &mut String) -> boo
         return false;
     };
     let Some(event) = field("event: ") else {
-        follower.event(data);
+        // Only the id tells two copies apart, where a retry came after retention took its key.
+        let seq = last_id[1..].split('.').next().unwrap().parse().unwrap();
+        follower.event(seq, data);
         return false;
     };
     let data: Data = serde_json::from_str(data).unwrap();
