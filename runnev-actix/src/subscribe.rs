@@ -14,6 +14,23 @@ pub type SubscribeBuilder = http::SubscribeBuilder<Sse, Problem>;
 ///
 /// It leaves the body to other extractors. Whether the caller may read the stream is the route's
 /// to check.
+///
+/// ```
+/// # use actix_web::{App, test, web};
+/// # use runnev_actix::{Hub, Problem, Sse, Start, Subscribe, store::MemoryStore};
+/// async fn news(hub: web::Data<Hub>, request: Subscribe) -> Result<Sse, Problem> {
+///     request.to(hub.stream("news")?).start(Start::Oldest).await
+/// }
+/// # #[actix_web::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let hub = Hub::new(MemoryStore::new());
+/// # hub.stream("news")?.publish(["hello"]).close().await?;
+/// # let app = App::new().app_data(web::Data::new(hub)).route("/", web::get().to(news));
+/// # let app = test::init_service(app).await;
+/// # let body = test::call_and_read_body(&app, test::TestRequest::get().to_request()).await;
+/// # assert!(str::from_utf8(&body)?.contains("hello"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Subscribe(http::Subscribe);
 

@@ -13,6 +13,23 @@ pub type SubscribeBuilder = http::SubscribeBuilder<Sse, Problem>;
 ///
 /// It leaves the body to other extractors. Whether the caller may read the stream is the route's
 /// to check.
+///
+/// ```
+/// # use axum::extract::{FromRequest, Request, State};
+/// # use axum::{body::to_bytes, response::IntoResponse};
+/// # use runnev_axum::{Hub, Problem, Sse, Start, Subscribe, store::MemoryStore};
+/// async fn news(State(hub): State<Hub>, request: Subscribe) -> Result<Sse, Problem> {
+///     request.to(hub.stream("news")?).start(Start::Oldest).await
+/// }
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let hub = Hub::new(MemoryStore::new());
+/// # hub.stream("news")?.publish(["hello"]).close().await?;
+/// # let request = Subscribe::from_request(Request::default(), &()).await?;
+/// # let body = news(State(hub), request).await.into_response().into_body();
+/// # assert!(str::from_utf8(&to_bytes(body, 4096).await?)?.contains("hello"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Subscribe(http::Subscribe);
 

@@ -11,6 +11,24 @@ use crate::transport::{Call, Transport, encode};
 use crate::{Error, Feed, Stream, Streams, TokenRequest};
 
 /// A client for one Runnev mount point. Clones share connections and the credential.
+///
+/// ```
+/// # use futures_util::TryStreamExt;
+/// # use runnev_client::{Client, Start};
+/// # use runnev_core::{Hub, access::AllowAll, http::Api, store::MemoryStore};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let api = Api::new(Hub::new(MemoryStore::new()), AllowAll);
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/v1", listener.local_addr()?);
+/// # tokio::spawn(axum::serve(listener, axum::Router::new().nest_service("/v1", api)).into_future());
+/// let orders = Client::builder(url).build()?.stream("orders")?;
+/// orders.publish(["paid"]).close().await?;
+///
+/// let batches: Vec<_> = orders.subscribe(Start::Oldest).try_collect().await?;
+/// assert_eq!(batches[0].parse::<&str>()?, ["paid"]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Client(Arc<Transport>);
 

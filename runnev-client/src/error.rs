@@ -74,7 +74,7 @@ impl Error {
         self.0.problem.request_id.as_deref()
     }
 
-    /// The stream's real cursor, with the code `cursor_conflict`.
+    /// The stream's real cursor, with the code `cursor_conflict` or a page's `stream_deleted`.
     pub fn cursor(&self) -> Option<u64> {
         self.0.problem.cursor
     }

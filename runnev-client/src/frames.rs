@@ -13,6 +13,9 @@ use crate::retry::Backoff;
 use crate::transport::{Call, MAX_MESSAGE_BYTES, Transport};
 use crate::{End, Error, wire};
 
+/// Bytes that come later than this are a keepalive at least, so the trouble is over.
+const OPENING_TIME: Duration = Duration::from_secs(1);
+
 /// What a reader gets next.
 pub(crate) enum Step<T> {
     Item(T),
@@ -33,6 +36,7 @@ struct Connection {
     unread: Bytes,
     retry: Option<Duration>,
     frames_read: u64,
+    was_healthy: bool,
 }
 
 impl Frames {
@@ -66,9 +70,7 @@ impl Frames {
                     return Ok(step);
                 }
                 Err(error) => {
-                    // Only keepalives can have held a quiet connection open for this long.
-                    let lasted = self.connection.take().map(|lost| lost.opened.elapsed());
-                    if lasted > Some(self.transport.idle_timeout.saturating_mul(2)) {
+                    if self.connection.take().is_some_and(|lost| lost.was_healthy) {
                         self.backoff.reset();
                     }
                     self.backoff.after(error).await?;
@@ -94,7 +96,7 @@ impl Frames {
                 let response = self.transport.open(&resume()?, "text/event-stream").await?;
                 if response.status() == StatusCode::NO_CONTENT {
                     // It does not say whether the stream was closed or deleted.
-                    return Ok(Step::End(End::new("closed", None, None)));
+                    return Ok(Step::End(End::new("ended", None, None)));
                 }
                 self.connection.insert(Connection::new(response))
             }
@@ -113,6 +115,7 @@ impl Connection {
             unread: Bytes::new(),
             retry: None,
             frames_read: 0,
+            was_healthy: false,
         }
     }
 
@@ -133,6 +136,7 @@ impl Connection {
                     self.unread = chunk
                         .and_then(|chunk| chunk.ok_or_else(ended))
                         .map_err(|error| error.retry_after(self.retry))?;
+                    self.was_healthy = self.opened.elapsed() >= OPENING_TIME;
                 }
             }
         }

@@ -123,12 +123,12 @@ impl End {
         }
     }
 
-    /// `closed`, `abandoned` or `deleted`.
+    /// `closed`, `abandoned` or `deleted`; or `ended`, for a resumed feed that is not told which.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The stream's last sequence, if the server said it. A long poll is not told at a deletion.
+    /// The stream's last sequence, if the server said it.
     pub fn cursor(&self) -> Option<u64> {
         self.cursor
     }

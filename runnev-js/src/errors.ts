@@ -20,7 +20,7 @@ export class RunnevError extends Error {
   declare readonly status?: number;
   /** Finds the request in the server's log. */
   declare readonly requestId?: string;
-  /** The stream's real cursor, with `cursor_conflict`. */
+  /** The stream's real cursor, with `cursor_conflict` or a page's `stream_deleted`. */
   declare readonly cursor?: number;
   /** Milliseconds that the server asked the client to stay away. */
   declare readonly retryAfter?: number;

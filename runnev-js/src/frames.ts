@@ -62,7 +62,7 @@ export async function* frames(
         }
       }
       // A 204, which does not say whether the stream was closed or deleted.
-      if (!isAnswered) return onEnd?.({ reason: "closed", note: null });
+      if (!isAnswered) return onEnd?.({ reason: "ended", note: null });
       const why = unavailable ? `is unavailable (${unavailable})` : "ended the response";
       throw new RunnevError("network", `the server ${why}`, { retryAfter });
     } catch (error) {

@@ -18,8 +18,9 @@ export interface Gap {
 
 /** Why a stream is over. */
 export interface End {
-  reason: "closed" | "abandoned" | "deleted" | (string & {});
-  /** The stream's last sequence, if the server said it. A long poll is not told at a deletion. */
+  /** `ended` is a resumed feed's, which is not told which of the others it was. */
+  reason: "closed" | "abandoned" | "deleted" | "ended" | (string & {});
+  /** The stream's last sequence, if the server said it. */
   cursor?: number | undefined;
   note: string | null;
 }

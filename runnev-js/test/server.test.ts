@@ -83,7 +83,9 @@ test("a deletion is a gap for those who had not read everything", async () => {
     assert.deepEqual(await seqs(runnev.subscribe("gone", { cursor })), []);
   }
   const gap = { reason: "expired", cursor: 1, resumed_after: 3 };
-  await assert.rejects(runnev.subscribe("gone", { cursor: 1 }).next(), { gap });
+  for (const longPoll of [false, true]) {
+    await assert.rejects(runnev.subscribe("gone", { cursor: 1, longPoll }).next(), { gap });
+  }
   const seen: unknown[] = [];
   const see = (what: Gap | End) => seen.push(what);
   await seqs(runnev.subscribe("gone", { cursor: 1, onGap: see, onEnd: see }));

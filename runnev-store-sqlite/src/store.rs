@@ -20,6 +20,21 @@ use crate::{SqliteStoreBuilder, commit, outbox, read, trim, watch};
 ///
 /// It runs SQLite on threads of its own. Dropping it waits while they close the file: the last
 /// connection to close moves the write-ahead log into it, which leaves one file that is whole.
+///
+/// ```
+/// # use runnev_core::Hub;
+/// # use runnev_store_sqlite::SqliteStore;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("app.db");
+/// for start in 1..=2 {
+///     let hub = Hub::new(SqliteStore::open(&path).await?);
+///     assert_eq!(hub.stream("starts")?.publish(["started"]).await?.seq(), start);
+///     hub.shutdown().await;
+/// }
+/// # Ok(()) }
+/// ```
 pub struct SqliteStore {
     options: SqliteStoreBuilder,
     readers: Pool<Connection>,

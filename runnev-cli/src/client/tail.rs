@@ -87,18 +87,10 @@ impl Tail {
                 None => break,
             }
         }
-        match batches
-            .end()
-            .map(|end| (end.reason(), end.cursor(), end.note()))
-        {
-            None | Some(("closed", _, None)) => {}
-            Some(("deleted", None, _)) => {
-                notice("the stream was deleted, with any batches not yet read")
-            }
-            Some((reason, _, None)) => notice(format_args!("the stream was {reason}")),
-            Some((reason, _, Some(note))) => {
-                notice(format_args!("the stream was {reason}: {note}"))
-            }
+        match batches.end().map(|end| (end.reason(), end.note())) {
+            None | Some(("closed", None)) => {}
+            Some((reason, None)) => notice(format_args!("the stream was {reason}")),
+            Some((reason, Some(note))) => notice(format_args!("the stream was {reason}: {note}")),
         }
         Ok(())
     }

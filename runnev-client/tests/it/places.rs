@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use runnev_client::{ErrorKind, Gap, Start};
 
-use crate::script::{END, Script, batch, sse};
+use crate::script::{END, PAUSE, Script, answer, batch, sse};
 use crate::server::{Server, both_ways, client_at, seqs};
 
 fn position(cursor: u64) -> String {
@@ -32,17 +32,63 @@ async fn a_deletion_is_a_gap_for_those_who_had_not_read_everything() {
         }
     }
 
-    let behind = || stream.subscribe(Start::After(1));
-    let error = behind().try_next().await.unwrap_err();
-    assert_eq!(parts(error.gap().unwrap()), ("expired", 1, 3));
-    let (seen, gaps) = mpsc::channel();
-    let mut batches = behind().on_gap(move |gap| seen.send(gap.clone()).unwrap());
-    assert!(batches.next().await.is_none());
-    assert_eq!(
-        Vec::from_iter(gaps.try_iter()),
-        [error.gap().unwrap().clone()]
+    for mut batches in both_ways(&stream, Start::After(1)) {
+        let error = batches.try_next().await.unwrap_err();
+        assert_eq!(parts(error.gap().unwrap()), ("expired", 1, 3));
+    }
+    for batches in both_ways(&stream, Start::After(1)) {
+        let (seen, gaps) = mpsc::channel();
+        let mut batches = batches.on_gap(move |gap| seen.send(gap.clone()).unwrap());
+        assert!(batches.next().await.is_none());
+        assert_eq!(gaps.try_iter().count(), 1);
+        assert_eq!(batches.end().unwrap().cursor(), Some(3));
+    }
+}
+
+#[tokio::test]
+async fn what_a_filter_passed_over_before_a_deletion_is_no_gap() {
+    let stream = Server::start().await.stream("s");
+    let mut readers = Vec::new();
+    for batches in both_ways(&stream, Start::After(0)) {
+        let (opened, mut open) = tokio::sync::mpsc::unbounded_channel();
+        let batches = batches.on_open(move || opened.send(()).unwrap());
+        let mut batches = batches.filter("kind", "wanted");
+        readers.push(tokio::spawn(async move { seqs(&mut batches).await }));
+        open.recv().await.unwrap();
+    }
+    stream.publish(["unwanted"]).await.unwrap();
+    // Nothing tells when the readers have passed it.
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    stream.delete().await.unwrap();
+    for reader in readers {
+        assert!(reader.await.unwrap().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_feed_that_is_only_told_to_stop_does_not_claim_a_close() {
+    let client = Script::start([answer(204, "x: y", "")]).await.client();
+    let feed = client.build().unwrap().feed("deliveries").unwrap();
+    let mut rows = feed.subscribe(Some("e1"));
+    assert!(rows.next().await.is_none());
+    assert_eq!(rows.end().unwrap().reason(), "ended");
+}
+
+#[tokio::test]
+async fn a_keepalive_ends_the_backoff() {
+    let quiet = sse(&[&position(4), PAUSE, ": keepalive\n\n"]);
+    let mut answers = vec![sse(&[]); 6];
+    answers.extend([quiet, sse(&[END])]);
+    let (paused, pauses) = mpsc::channel();
+    let client = Script::start(answers).await.client();
+    let client = client.on_retry(move |_, pause| paused.send(pause).unwrap());
+    let stream = client.build().unwrap().stream("s").unwrap();
+    assert!(
+        seqs(&mut stream.subscribe(Start::After(4)))
+            .await
+            .is_empty()
     );
-    assert_eq!(batches.end().unwrap().cursor(), Some(3));
+    assert!(pauses.try_iter().last().unwrap() < Duration::from_millis(3));
 }
 
 #[tokio::test]

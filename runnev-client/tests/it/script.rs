@@ -9,6 +9,9 @@ use tokio::net::TcpListener;
 
 pub(crate) const END: &str = "event: end\ndata: {\"reason\":\"closed\",\"note\":\"bye\"}\n\n";
 
+/// In an answer, stands for a silence of over a second.
+pub(crate) const PAUSE: &str = "\0";
+
 pub(crate) struct Script {
     url: String,
     requests: Arc<Mutex<Vec<String>>>,
@@ -33,7 +36,12 @@ impl Script {
                     .await
                     .unwrap();
                 seen.lock().unwrap().push(request);
-                socket.write_all(answer.as_bytes()).await.unwrap();
+                for (index, part) in answer.split(PAUSE).enumerate() {
+                    if index > 0 {
+                        tokio::time::sleep(Duration::from_millis(1500)).await;
+                    }
+                    socket.write_all(part.as_bytes()).await.unwrap();
+                }
             }
             std::future::pending::<()>().await;
         });

@@ -27,6 +27,7 @@ pub(super) struct Live {
     pub(super) request_id: Box<str>,
     pub(super) on_gap: OnGap,
     pub(super) heartbeat: bool,
+    pub(super) wants_position: bool,
     pub(super) revocations: Vec<Signal>,
     pub(super) expires_at: Option<Timestamp>,
     pub(super) ends_at: Option<Instant>,
@@ -135,6 +136,10 @@ impl Live {
             Some(self.reader.position()).filter(|_| self.encoder.owes_id())
         };
         let mut out = Vec::new();
+        // Or what a filter has passed over would look like batches that the deletion took.
+        if self.wants_position && self.encoder.has_control_events() && self.encoder.is_id_behind() {
+            self.write_position(&mut out);
+        }
         self.encoder.control(&mut out, &Item::End(end), id);
         out
     }

@@ -104,6 +104,7 @@ async fn connect(
         request_id: options.request_id,
         on_gap,
         heartbeat: options.heartbeat,
+        wants_position: options.position,
         revocations: options.revocations,
         expires_at: options.expires_at,
         ends_at: options.policy.max_lifetime.map(|lifetime| now + lifetime),

@@ -167,6 +167,14 @@ impl Error {
         )
     }
 
+    /// For a reader, who can then tell whether it had read everything.
+    pub(crate) fn stream_deleted_at(head: Seq) -> Self {
+        Self {
+            cursor: Some(head),
+            ..Self::stream_deleted()
+        }
+    }
+
     pub(crate) fn stream_not_found() -> Self {
         Self::new(
             ErrorKind::StreamNotFound,
@@ -183,7 +191,8 @@ impl Error {
         self.kind
     }
 
-    /// The stream's real head, after [`ErrorKind::CursorConflict`].
+    /// The stream's real head, after [`ErrorKind::CursorConflict`], and after
+    /// [`ErrorKind::StreamDeleted`] for a page that runs forwards.
     pub fn cursor(&self) -> Option<Seq> {
         self.cursor
     }

@@ -127,8 +127,8 @@ impl History {
     async fn forwards(&self, start: Start) -> Result<Page, Error> {
         let was_draining = self.stream.hub.is_draining();
         let connection = self.stream.connect(start.into()).await?;
-        if connection.is_deleted() {
-            return Err(Error::stream_deleted());
+        if let Some(end) = connection.end.as_ref().filter(|_| connection.is_deleted()) {
+            return Err(Error::stream_deleted_at(end.cursor));
         }
         if !connection.exists && self.wait.is_none() {
             return Err(Error::stream_not_found());
@@ -162,7 +162,11 @@ impl History {
                     scan.page.gap = Some(gap);
                 }
                 Some(Step::End(end)) if is_empty && end.reason == EndReason::Deleted => {
-                    return Err(Error::stream_deleted());
+                    // What a filter has passed over must not look like batches that went unread.
+                    if scan.page.cursor != began_at {
+                        break;
+                    }
+                    return Err(Error::stream_deleted_at(end.cursor));
                 }
                 Some(Step::Failed(error)) if is_empty => return Err(error),
                 // The next page meets whatever stopped this one.
