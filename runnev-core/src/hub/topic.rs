@@ -15,7 +15,7 @@ use super::waiters::Waiters;
 use crate::vocabulary::{Seq, StreamId};
 
 /// A moment in this process, only for putting store calls in order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment(u64);
 
 impl Moment {
@@ -36,6 +36,8 @@ pub(super) struct TopicState {
     /// The newest state that was seen.
     pub(super) found: Found,
     learned_at: Moment,
+    /// When the latest call began that found the stream missing.
+    missing_at: Moment,
     /// Whether a commit may be planned on `found` without asking the store first.
     pub(super) is_plannable: bool,
     pub(super) rollbacks: Rollbacks,
@@ -116,6 +118,15 @@ impl TopicState {
     /// Says whether `found` replaced what was known.
     pub(super) fn learn(&mut self, found: &Found, began: Moment) -> bool {
         self.is_plannable = true;
+        match found {
+            None => self.missing_at = self.missing_at.max(began),
+            // "Missing" is no news to a new topic, so `learned_at` would let this slow answer bring
+            // a forgotten tombstone back.
+            Some(stream) if stream.deleted && self.found.is_none() && began < self.missing_at => {
+                return false;
+            }
+            Some(_) => {}
+        }
         if self.version() == found.as_ref().map(|stream| stream.version) {
             return false;
         }

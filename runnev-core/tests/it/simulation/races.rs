@@ -37,6 +37,27 @@ async fn a_slow_answer_about_a_forgotten_stream_does_not_end_its_successor() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_answer_does_not_bring_a_forgotten_tombstone_back() {
+    let (store, clock) = (MemoryStore::new(), TestClock::new());
+    let rig = Rig::on(store.clone(), clock.clone(), |hub| {
+        hub.poll_interval(3600 * SECOND)
+    });
+    let other = Rig::on(store, clock, |hub| hub.tombstone_ttl(2 * SECOND));
+    other.fill("s", 5).await;
+    other.stream("s").delete().await.unwrap();
+
+    rig.store
+        .inject(Operation::State, Fault::delay_reply(8 * SECOND).once());
+    let late = tokio::spawn(rig.stream("s").publish([6]).into_future());
+    sleep(6 * SECOND).await;
+
+    let mut items = rig.stream("s").subscribe(Start::Oldest).await.unwrap();
+    let refusal = late.await.unwrap().unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::StreamDeleted);
+    assert!(timeout(SECOND, items.next()).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reader_that_had_read_nothing_yet_is_told_of_a_forgotten_stream() {
     let rig = Rig::with(|hub| hub.tombstone_ttl(SECOND));
     rig.fill("s", 3).await;

@@ -17,8 +17,8 @@ use super::world::{Report, World, chance, pause, pick};
 const STORM: Duration = Duration::from_secs(5);
 /// The longest that any actor may take to finish, once the faults have stopped.
 const RECOVERY: Duration = Duration::from_secs(10);
-/// Enough for the longest setting to be due, to take effect, and for a tombstone to go.
-const CALM: Duration = Duration::from_secs(9);
+/// Enough for a stream to fall idle, then to expire and its tombstone to go, with a sweep for each.
+const CALM: Duration = Duration::from_secs(12);
 
 pub(super) async fn run() -> Report {
     let world = World::new();
