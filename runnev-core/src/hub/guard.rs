@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::ledger::{Mark, corrupt};
 use super::snapshot::{self, Found};
+use crate::resume::Bounds;
 use crate::store::{
     Bound, Change, Hints, Limits, Listing, OutboxRow, Outcome, Range, Record, State, Store,
     StoreError, StoreErrorKind, Trim,
@@ -72,7 +73,7 @@ impl Guard {
             let mut records = slice.records;
             // A trim or a deletion may have come between the records and the state.
             records.retain(|record| bounds.floor < record.seq && record.seq <= bounds.head);
-            check_chain(&records, range.from, bounds.floor)
+            check_chain(&records, range.from, bounds)
                 .map_err(|error| corrupt(format!("stream {id} is damaged")).with_source(error))?;
             Ok((found, records))
         })
@@ -175,15 +176,16 @@ fn one_each<T>(answers: Vec<T>, asked: usize) -> Result<Vec<T>, StoreError> {
 }
 
 /// Each record names the one before it, so a record that the store has lost cannot go unnoticed.
-fn check_chain(records: &[Record], from: Bound, floor: u64) -> Result<(), StoreError> {
+fn check_chain(records: &[Record], from: Bound, bounds: Bounds) -> Result<(), StoreError> {
     let mut bound = from;
     for (index, record) in records.iter().enumerate() {
         let (seq, (_, previous)) = (record.seq, Mark::decode(record)?);
         let follows = match bound {
-            Bound::After(after) => previous <= after.max(floor) && after < seq,
+            Bound::After(after) => previous <= after.max(bounds.floor) && after < seq,
             Bound::Before(before) => seq < before && (index == 0 || seq + 1 == before),
         };
-        if !follows {
+        // A reader that stood before the first batch would be sent back to the floor, without end.
+        if !follows || seq < bounds.first {
             return Err(corrupt(format!(
                 "a batch next to {seq} is missing or out of order"
             )));

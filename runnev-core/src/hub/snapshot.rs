@@ -56,9 +56,11 @@ impl Snapshot {
             due_at,
             ref blob,
         } = *state;
-        if floor > head || head > MAX_SEQ {
+        let ledger = Ledger::decode(blob)?;
+        let first = ledger.first;
+        if floor.max(first) > head || head > MAX_SEQ {
             return Err(corrupt(format!(
-                "a stream has the floor {floor} and the head {head}"
+                "a stream has the first batch {first}, the floor {floor} and the head {head}"
             )));
         }
         Ok(Self {
@@ -67,7 +69,7 @@ impl Snapshot {
             floor,
             deleted,
             due_at,
-            ledger: Ledger::decode(blob)?,
+            ledger,
         })
     }
 

@@ -65,7 +65,7 @@ impl Position {
     /// The gap that a reader here must be told of, if it cannot simply go on.
     pub(crate) fn gap(self, bounds: Bounds) -> Option<Gap> {
         // A number below the first that the stream ever had is from a log that has been wiped.
-        let predates_stream = 0 < self.seq && self.seq < bounds.first;
+        let predates_stream = bounds.floor < self.seq && self.seq < bounds.first;
         if self.seq > bounds.head {
             Some(self.jump(GapReason::Ahead, bounds.floor))
         } else if self.cursor() < bounds.floor || predates_stream {

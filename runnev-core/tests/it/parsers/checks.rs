@@ -53,6 +53,8 @@ pub(crate) const PARSERS: [(&str, &[&str]); 6] = [
         "blobs",
         &[
             "\u{1}\u{3}\u{1}\n{\"r\":2,\"i\":7,\"c\":1,\"p\":5,\"f\":1,\"t\":[2,6],\"o\":{\"s\":1,\"p\":5},\"s\":{\"max_batches\":1}}",
+            "\u{1}\u{3}\u{1}\n{\"r\":2,\"i\":7,\"c\":1,\"p\":5,\"f\":5,\"t\":[2,6]}",
+            "\u{1}\u{3}\u{1}\n{\"r\":2,\"i\":7,\"c\":1,\"p\":5,\"f\":2,\"t\":[2,6]}",
             "\u{0}\u{0}\u{1}\n{\"r\":18446744073709551615,\"i\":7,\"h\":1,\"c\":-9223372036854775808,\"x\":9,\"w\":1,\"m\":1,\"e\":{\"note\":\"n\"},\"s\":{\"ttl_seconds\":18446744073709551615}}",
         ],
     ),
@@ -90,6 +92,7 @@ async fn call(api: &Api, request: http::request::Builder, body: &[u8]) -> (u16, 
     let mut text = Vec::new();
     while let Ok(Some(frame)) = tokio::time::timeout(Duration::from_millis(1), body.frame()).await {
         text.extend(frame.unwrap().into_data().unwrap());
+        assert!(text.len() < 1 << 20, "the answer has no end");
     }
     (head.status.as_u16(), String::from_utf8(text).unwrap())
 }
@@ -299,6 +302,8 @@ async fn blobs(api: &Api, store: &MemoryStore, input: &[u8]) {
 
     for target in [
         "/streams",
+        "/streams/s?cursor=0",
+        "/streams/s?cursor=1",
         "/streams/s?last=1",
         "/streams/s?after=1970-01-01",
         "/s",
