@@ -4,17 +4,23 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use runnev_client::{ErrorKind, Gap, Start};
+use runnev_client::{Batch, ErrorKind, Gap, Start, Subscription};
+use tokio::task::JoinHandle;
 
-use crate::script::{END, PAUSE, Script, answer, batch, sse};
+use crate::script::{END, PAUSE, Script, answer, batch, position, sse};
 use crate::server::{Server, both_ways, client_at, seqs};
-
-fn position(cursor: u64) -> String {
-    format!("id: {cursor}\nevent: position\ndata: {{\"cursor\":{cursor}}}\n\n")
-}
 
 fn parts(gap: &Gap) -> (&str, u64, u64) {
     (gap.reason(), gap.cursor(), gap.resumed_after())
+}
+
+/// Reads to the end in a task, and returns once the subscription is open.
+async fn read_in_background(batches: Subscription<Batch>) -> JoinHandle<Vec<u64>> {
+    let (opened, mut open) = tokio::sync::mpsc::unbounded_channel();
+    let mut batches = batches.on_open(move || opened.send(()).unwrap());
+    let reader = tokio::spawn(async move { seqs(&mut batches).await });
+    open.recv().await.unwrap();
+    reader
 }
 
 #[tokio::test]
@@ -40,7 +46,8 @@ async fn a_deletion_is_a_gap_for_those_who_had_not_read_everything() {
         let (seen, gaps) = mpsc::channel();
         let mut batches = batches.on_gap(move |gap| seen.send(gap.clone()).unwrap());
         assert!(batches.next().await.is_none());
-        assert_eq!(gaps.try_iter().count(), 1);
+        let gaps = Vec::from_iter(gaps.try_iter());
+        assert_eq!(Vec::from_iter(gaps.iter().map(parts)), [("expired", 1, 3)]);
         assert_eq!(batches.end().unwrap().cursor(), Some(3));
     }
 }
@@ -50,11 +57,7 @@ async fn what_a_filter_passed_over_before_a_deletion_is_no_gap() {
     let stream = Server::start().await.stream("s");
     let mut readers = Vec::new();
     for batches in both_ways(&stream, Start::After(0)) {
-        let (opened, mut open) = tokio::sync::mpsc::unbounded_channel();
-        let batches = batches.on_open(move || opened.send(()).unwrap());
-        let mut batches = batches.filter("kind", "wanted");
-        readers.push(tokio::spawn(async move { seqs(&mut batches).await }));
-        open.recv().await.unwrap();
+        readers.push(read_in_background(batches.filter("kind", "wanted")).await);
     }
     stream.publish(["unwanted"]).await.unwrap();
     // Nothing tells when the readers have passed it.
@@ -122,10 +125,7 @@ async fn misses_nothing_once_it_is_open_and_takes_a_short_hold_for_no_trouble() 
     stream.publish([1]).await.unwrap();
     let mut readers = Vec::new();
     for batches in both_ways(&stream, Start::Head) {
-        let (opened, mut open) = tokio::sync::mpsc::unbounded_channel();
-        let mut batches = batches.on_open(move || opened.send(()).unwrap());
-        readers.push(tokio::spawn(async move { seqs(&mut batches).await }));
-        open.recv().await.unwrap();
+        readers.push(read_in_background(batches).await);
     }
     // Longer than this server holds a poll.
     tokio::time::sleep(Duration::from_millis(1300)).await;

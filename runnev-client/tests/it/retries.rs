@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use runnev_client::{Client, ClientBuilder, ErrorKind, Start};
 
-use crate::script::{END, Script, answer, batch, json, problem, sse};
+use crate::script::{END, Script, answer, batch, json, position, problem, sse};
 use crate::server::seqs;
 
 /// The first `count` pauses that a subscription announces.
@@ -30,7 +30,7 @@ async fn pauses(client: ClientBuilder, count: usize) -> Vec<Duration> {
 #[tokio::test]
 async fn keeps_its_place_through_every_kind_of_trouble() {
     let script = Script::start([
-        sse(&["id: 4\nevent: position\ndata: {\"cursor\":4}\n\n"]),
+        sse(&[&position(4)]),
         sse(&[]),
         answer(502, "content-type: text/html", "<h1>Bad Gateway"),
         problem(429, "too_many_subscriptions"),

@@ -105,3 +105,7 @@ pub(crate) fn problem(status: u16, code: &str) -> String {
 pub(crate) fn batch(seq: u64) -> String {
     format!("id: {seq}\nevent: batch\ndata: {{\"seq\":{seq},\"ts\":\"t\",\"events\":[{seq}]}}\n\n")
 }
+
+pub(crate) fn position(cursor: u64) -> String {
+    format!("id: {cursor}\nevent: position\ndata: {{\"cursor\":{cursor}}}\n\n")
+}

@@ -21,16 +21,16 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn is_deleted(&self) -> bool {
-        self.end
-            .as_ref()
-            .is_some_and(|end| end.reason == EndReason::Deleted)
+    /// The stream's last head, if it is deleted.
+    pub(crate) fn deleted_at(&self) -> Option<Seq> {
+        let end = self.end.as_ref()?;
+        (end.reason == EndReason::Deleted).then_some(end.cursor)
     }
 
     /// Whether the end is all that there is to get.
     pub(crate) fn is_spent(&self) -> bool {
         let is_at = |end: &End| self.reader.position().cursor() >= end.cursor;
-        self.is_deleted() || (self.gap.is_none() && self.end.as_ref().is_some_and(is_at))
+        self.deleted_at().is_some() || (self.gap.is_none() && self.end.as_ref().is_some_and(is_at))
     }
 }
 

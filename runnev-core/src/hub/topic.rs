@@ -121,7 +121,8 @@ impl TopicState {
         match found {
             None => self.missing_at = self.missing_at.max(began),
             // "Missing" is no news to a new topic, so `learned_at` would let this slow answer bring
-            // a forgotten tombstone back.
+            // a forgotten tombstone back. Only tombstones are held back: a first commit often
+            // overlaps such a read, and its readers would have to wait for the poll.
             Some(stream) if stream.deleted && self.found.is_none() && began < self.missing_at => {
                 return false;
             }

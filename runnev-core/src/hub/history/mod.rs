@@ -127,8 +127,8 @@ impl History {
     async fn forwards(&self, start: Start) -> Result<Page, Error> {
         let was_draining = self.stream.hub.is_draining();
         let connection = self.stream.connect(start.into()).await?;
-        if let Some(end) = connection.end.as_ref().filter(|_| connection.is_deleted()) {
-            return Err(Error::stream_deleted_at(end.cursor));
+        if let Some(head) = connection.deleted_at() {
+            return Err(Error::stream_deleted_at(head));
         }
         if !connection.exists && self.wait.is_none() {
             return Err(Error::stream_not_found());
@@ -140,6 +140,7 @@ impl History {
         let mut time_up = pin!(tokio::time::sleep(self.wait.unwrap_or_default()));
         while !scan.is_full() {
             let is_empty = scan.page.batches.is_empty() && scan.page.gap.is_none();
+            let is_unmoved = is_empty && scan.page.cursor == began_at;
             let may_wait = is_empty && self.wait.is_some();
             let step = poll_fn(|cx| match reader.poll_step(cx) {
                 Poll::Ready(step) => Poll::Ready(Some(step)),
@@ -161,11 +162,8 @@ impl History {
                     scan.page.cursor = gap.resumed_after;
                     scan.page.gap = Some(gap);
                 }
-                Some(Step::End(end)) if is_empty && end.reason == EndReason::Deleted => {
-                    // What a filter has passed over must not look like batches that went unread.
-                    if scan.page.cursor != began_at {
-                        break;
-                    }
+                // What a filter has passed over is told first, or it would seem to have gone unread.
+                Some(Step::End(end)) if is_unmoved && end.reason == EndReason::Deleted => {
                     return Err(Error::stream_deleted_at(end.cursor));
                 }
                 Some(Step::Failed(error)) if is_empty => return Err(error),

@@ -14,13 +14,19 @@ use crate::support::{Rig, SECOND, next, next_seq};
 
 const MILLI: Duration = Duration::from_millis(1);
 
-#[tokio::test(start_paused = true)]
-async fn a_slow_answer_about_a_forgotten_stream_does_not_end_its_successor() {
+/// A node that does not poll, and one on the same store that soon forgets tombstones.
+fn unaware_and_forgetful_nodes() -> (Rig, Rig) {
     let (store, clock) = (MemoryStore::new(), TestClock::new());
     let rig = Rig::on(store.clone(), clock.clone(), |hub| {
         hub.poll_interval(3600 * SECOND)
     });
     let other = Rig::on(store, clock, |hub| hub.tombstone_ttl(2 * SECOND));
+    (rig, other)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_answer_about_a_forgotten_stream_does_not_end_its_successor() {
+    let (rig, other) = unaware_and_forgetful_nodes();
     other.fill("s", 5).await;
 
     rig.store
@@ -38,11 +44,7 @@ async fn a_slow_answer_about_a_forgotten_stream_does_not_end_its_successor() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_answer_does_not_bring_a_forgotten_tombstone_back() {
-    let (store, clock) = (MemoryStore::new(), TestClock::new());
-    let rig = Rig::on(store.clone(), clock.clone(), |hub| {
-        hub.poll_interval(3600 * SECOND)
-    });
-    let other = Rig::on(store, clock, |hub| hub.tombstone_ttl(2 * SECOND));
+    let (rig, other) = unaware_and_forgetful_nodes();
     other.fill("s", 5).await;
     other.stream("s").delete().await.unwrap();
 
