@@ -3,22 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::http2;
 use super::refusal::MAX_REFUSALS;
 use super::routes::Routes;
-use super::seats::{Seat, Seats};
+use super::seats::Seats;
 use super::settings::Settings;
 use super::socket::Socket;
+use super::{http1, http2};
 
 pub(super) const MAX_HEAD_BYTES: u16 = u16::MAX;
 /// The hub's default for `max_subscriptions`.
@@ -71,49 +67,30 @@ impl Connections {
         };
         let (this, seat) = (Arc::clone(self), Arc::clone(&taken));
         let task = self.tasks.spawn(async move {
-            // Every poll locks the token, so each connection has its own.
-            let stopping = this.stopping.child_token();
             let open = Socket::open(stream, this.stall_timeout, Some(Arc::clone(&seat)));
             let open = timeout(this.head_timeout, open);
-            let Some(Ok(Ok(socket))) = stopping.run_until_cancelled(open).await else {
+            // Boxed, so that no HTTP/1 subscriber pays for the size of what it does not run.
+            let open = Box::pin(this.stop_signal().run_until_cancelled_owned(open));
+            let Some(Ok(Ok(socket))) = open.await else {
                 return;
             };
             if socket.is_http2() {
-                // Boxed, so that no HTTP/1 subscriber pays for its size.
-                Box::pin(http2::serve(&this, socket, seat, &stopping)).await;
+                Box::pin(http2::serve(&this, socket, seat)).await;
             } else {
-                this.serve_http1(socket, seat, &stopping).await;
+                http1::serve(&this, socket, seat).await;
             }
         });
         taken.served_by(task.abort_handle());
         Ok(())
     }
 
-    async fn serve_http1(&self, socket: Socket, seat: Arc<Seat>, stopping: &CancellationToken) {
-        let routes = self.routes.clone();
-        let service = service_fn(move |request| {
-            let busy = seat.busy();
-            let answer = routes.call(request);
-            answer.map_ok(|answer| answer.map(|body| busy.carried_by(body)))
-        });
-        let mut connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(self.head_timeout)
-            .max_header_size(MAX_HEAD_BYTES.into())
-            .serve_connection(TokioIo::new(socket), service);
-        let ended = tokio::select! {
-            biased;
-            ended = &mut connection => ended,
-            () = stopping.cancelled() => {
-                std::pin::Pin::new(&mut connection).graceful_shutdown();
-                (&mut connection).await
-            }
-        };
-        if ended.err().is_none_or(|error| error.is_parse()) {
-            // On a line of its own, so that hyper's buffers are freed before the wait.
-            let socket = connection.into_parts().io.into_inner();
-            Box::pin(socket.linger()).await;
-        }
+    /// Every poll locks a token, so each connection has its own.
+    pub(super) fn stop_signal(&self) -> CancellationToken {
+        self.stopping.child_token()
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
     }
 
     /// Lets the requests under way finish, but does not wait long for any client.

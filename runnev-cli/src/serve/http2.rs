@@ -14,7 +14,6 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
-use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connections, MAX_HEAD_BYTES};
 use super::seats::Seat;
@@ -28,12 +27,8 @@ tokio::task_local! {
     static WAITING_SINCE: Cell<Option<Instant>>;
 }
 
-pub(super) async fn serve(
-    shared: &Connections,
-    socket: Socket,
-    seat: Arc<Seat>,
-    stopping: &CancellationToken,
-) {
+pub(super) async fn serve(shared: &Connections, socket: Socket, seat: Arc<Seat>) {
+    let stopping = shared.stop_signal();
     let activity = Arc::new(AtomicBool::new(false));
     let requests = Requests {
         activity: Arc::downgrade(&activity),

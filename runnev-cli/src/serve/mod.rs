@@ -2,6 +2,8 @@
 
 mod connection;
 mod cors;
+mod handover;
+mod http1;
 mod http2;
 mod keys;
 mod listener;
@@ -14,6 +16,7 @@ mod settings;
 mod signals;
 mod socket;
 mod store;
+mod streaming;
 
 use std::io::{self, IsTerminal, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

@@ -18,7 +18,8 @@ use tracing::Level;
 
 use super::cors::{self, Origin};
 
-type Answer = Response<Either<FallibleBody, axum::body::Body>>;
+pub(super) type AnswerBody = Either<FallibleBody, axum::body::Body>;
+type Answer = Response<AnswerBody>;
 
 #[derive(Clone)]
 pub(super) struct Routes(Arc<Shared>);

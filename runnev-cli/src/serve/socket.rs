@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep, timeout};
 
+use super::handover::Handover;
 use super::seats::{Busy, Seat};
 
 /// How an HTTP/2 connection begins. No other method's name begins so.
@@ -20,14 +21,15 @@ const LINGER_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    /// What was read to tell the protocols apart, and is not handed on yet.
-    opening: Vec<u8>,
+    /// What was read ahead, as to tell the protocols apart, and is not handed on yet.
+    ahead: Vec<u8>,
     stall_timeout: Duration,
     /// Runs while a write waits. Nothing else can notice that: its body is not polled meanwhile.
     stall: Option<Pin<Box<Sleep>>>,
     seat: Option<Arc<Seat>>,
     /// Held while a write waits, since the end of an answer is written after its body is dropped.
     writing: Option<Busy>,
+    handover: Option<Arc<Handover>>,
 }
 
 impl Socket {
@@ -42,16 +44,42 @@ impl Socket {
         stream.read_exact(&mut opening).await?;
         Ok(Self {
             stream,
-            opening,
+            ahead: opening,
             stall_timeout,
             stall: None,
             seat,
             writing: None,
+            handover: None,
         })
     }
 
     pub(super) fn is_http2(&self) -> bool {
-        self.opening == HTTP2_OPENING
+        self.ahead == HTTP2_OPENING
+    }
+
+    pub(super) fn report_flushes_to(&mut self, handover: Option<Arc<Handover>>) {
+        self.handover = handover;
+    }
+
+    /// Makes `bytes`, which were the last to be read, the next to be read again.
+    pub(super) fn put_back(&mut self, bytes: &[u8]) {
+        self.ahead = [bytes, &self.ahead].concat();
+    }
+
+    /// Fails if the client has closed the connection, and has the task woken when it does. That
+    /// cannot be seen behind the bytes of a next request, so then only a failed write shows it.
+    pub(super) fn check_connected(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        if !self.ahead.is_empty() {
+            return Ok(());
+        }
+        let mut bytes = [0; 256];
+        let mut read = ReadBuf::new(&mut bytes);
+        let polled = Pin::new(&mut self.stream).poll_read(cx, &mut read)?;
+        if polled.is_ready() && read.filled().is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.ahead.extend(read.filled());
+        Ok(())
     }
 
     /// Discards what the client is still sending. Closing on unread bytes resets the connection,
@@ -92,11 +120,11 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.opening.is_empty() {
+        if self.ahead.is_empty() {
             return Pin::new(&mut self.stream).poll_read(cx, buf);
         }
-        let count = self.opening.len().min(buf.remaining());
-        buf.put_slice(self.opening.drain(..count).as_slice());
+        let count = self.ahead.len().min(buf.remaining());
+        buf.put_slice(self.ahead.drain(..count).as_slice());
         // After a read of so few bytes, hyper would double its buffer for the next.
         if buf.remaining() > 0 {
             let _ = Pin::new(&mut self.stream).poll_read(cx, buf)?;
@@ -136,6 +164,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.handover.as_deref().inspect(|it| it.flushed());
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 

@@ -8,6 +8,7 @@ mod copying;
 #[cfg(all(feature = "postgres", feature = "redis"))]
 mod cut_commits;
 mod faults;
+mod handover;
 mod keys;
 mod limits;
 mod nodes;
