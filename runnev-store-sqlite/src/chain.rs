@@ -9,7 +9,7 @@
 
 use runnev_core::store::Record;
 use runnev_core::{Seq, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Row, Statement, params};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Row, params};
 
 use crate::error::Result;
 
@@ -56,6 +56,62 @@ pub(crate) struct Chain {
     pub(crate) unmarked: i64,
 }
 
+/// Adds batches to chains. It holds its statements, since looking one up costs a third as much as
+/// running it.
+pub(crate) struct Appender<'a> {
+    db: &'a Connection,
+    insert_batch: CachedStatement<'a>,
+    insert_key: CachedStatement<'a>,
+}
+
+impl<'a> Appender<'a> {
+    pub(crate) fn new(db: &'a Connection) -> Result<Self> {
+        Ok(Self {
+            db,
+            insert_batch: db.prepare_cached(
+                "INSERT INTO runnev_batches
+                     (stream, seq, previous_id, previous_seq, ts, key, blob, events)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            )?,
+            insert_key: db.prepare_cached(
+                "REPLACE INTO runnev_keys (stream, key, seq, batch) VALUES (?1, ?2, ?3, ?4)",
+            )?,
+        })
+    }
+
+    pub(crate) fn append(&mut self, chain: &mut Chain, record: &Record) -> Result<()> {
+        let seq = signed(record.seq);
+        self.insert_batch.execute(params![
+            chain.stream,
+            seq,
+            chain.newest.id,
+            signed(chain.newest.seq),
+            record.ts.as_millis(),
+            record.key,
+            &record.blob[..],
+            &record.events[..],
+        ])?;
+        let id = self.db.last_insert_rowid();
+        chain.newest = Link {
+            id,
+            seq: record.seq,
+        };
+        chain.unmarked += 1;
+        if chain.unmarked >= MARK_EVERY {
+            chain.unmarked = 0;
+            let mark = "INSERT INTO runnev_marks (stream, seq, batch) VALUES (?1, ?2, ?3)";
+            self.db
+                .prepare_cached(mark)?
+                .execute([chain.stream, seq, id])?;
+        }
+        if let Some(key) = &record.key {
+            self.insert_key
+                .execute(params![chain.stream, key, seq, id])?;
+        }
+        Ok(())
+    }
+}
+
 impl Chain {
     pub(crate) fn new(stream: i64) -> Self {
         Self {
@@ -63,49 +119,6 @@ impl Chain {
             newest: Link::default(),
             unmarked: 0,
         }
-    }
-
-    pub(crate) fn append(&mut self, db: &Connection, records: &[Record]) -> Result<()> {
-        let mut insert = db.prepare_cached(
-            "INSERT INTO runnev_batches
-                 (stream, seq, previous_id, previous_seq, ts, key, blob, events)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-        )?;
-        records
-            .iter()
-            .try_for_each(|record| self.link(db, &mut insert, record))
-    }
-
-    fn link(&mut self, db: &Connection, insert: &mut Statement<'_>, record: &Record) -> Result<()> {
-        let seq = signed(record.seq);
-        insert.execute(params![
-            self.stream,
-            seq,
-            self.newest.id,
-            signed(self.newest.seq),
-            record.ts.as_millis(),
-            record.key,
-            &record.blob[..],
-            &record.events[..],
-        ])?;
-        let id = db.last_insert_rowid();
-        self.newest = Link {
-            id,
-            seq: record.seq,
-        };
-        self.unmarked += 1;
-        if self.unmarked >= MARK_EVERY {
-            self.unmarked = 0;
-            db.prepare_cached("INSERT INTO runnev_marks (stream, seq, batch) VALUES (?1, ?2, ?3)")?
-                .execute([self.stream, seq, id])?;
-        }
-        if let Some(key) = &record.key {
-            db.prepare_cached(
-                "REPLACE INTO runnev_keys (stream, key, seq, batch) VALUES (?1, ?2, ?3, ?4)",
-            )?
-            .execute(params![self.stream, key, seq, id])?;
-        }
-        Ok(())
     }
 
     /// Where to walk back from to find the first batch above `seq`: the next mark, or the newest.

@@ -3,9 +3,12 @@
 use runnev_core::Seq;
 use runnev_core::store::{Change, Outcome, Trim};
 
+use crate::chain::Appender;
 use crate::error::{Fault, Result};
+use crate::recent::Summary;
+use crate::states::Journal;
 use crate::writer::{Patience, Writer};
-use crate::{outbox, states, trim};
+use crate::{outbox, read, states, trim};
 
 enum Failure {
     /// Nothing was stored.
@@ -54,22 +57,36 @@ fn transact(
     patience: &Patience,
 ) -> Result<Vec<Outcome>, Failure> {
     let transaction = writer.begin(patience).map_err(Failure::Undone)?;
-    let outcomes = changes.iter().map(|change| apply(writer, change));
-    let outcomes = outcomes.collect::<Result<_>>().map_err(Failure::Undone)?;
-    match transaction.commit() {
+    let outcomes = apply_all(writer, changes).map_err(Failure::Undone);
+    let committed = outcomes.and_then(|outcomes| match transaction.commit() {
         Ok(()) => Ok(outcomes),
         // The frame that marks a commit is the last, so it was not written whole.
         Err(fault) if fault.is_full() => Err(Failure::Undone(fault)),
         Err(fault) => Err(Failure::InDoubt(fault)),
-    }
+    });
+    committed.inspect_err(|_| writer.recent.borrow_mut().clear())
 }
 
-fn apply(writer: &Writer, change: &Change) -> Result<Outcome> {
-    let db = &writer.db;
-    let old = states::find(db, &change.stream)?;
-    let version = old.as_ref().map(|old| old.state.version);
-    if version != change.expected || !outbox::take(db, &change.receipts)? {
-        return Ok(Outcome::Conflict(old.map(|old| old.state)));
+fn apply_all(writer: &Writer, changes: &[Change]) -> Result<Vec<Outcome>> {
+    let mut batches = Appender::new(&writer.db)?;
+    let mut journal = Journal::new(&writer.db, writer.id)?;
+    let apply = |change| apply(writer, &mut batches, &mut journal, change);
+    changes.iter().map(apply).collect()
+}
+
+fn apply(
+    writer: &Writer,
+    batches: &mut Appender<'_>,
+    journal: &mut Journal<'_>,
+    change: &Change,
+) -> Result<Outcome> {
+    let (db, id, mut recent) = (&writer.db, &change.stream, writer.recent.borrow_mut());
+    let old = match recent.get(id) {
+        Some(old) => Some(old),
+        None => states::find(db, id)?.map(|old| Summary::new(&old.state, old.chain)),
+    };
+    if old.map(|old| old.version) != change.expected || !outbox::take(db, &change.receipts)? {
+        return Ok(Outcome::Conflict(read::state(db, id)?));
     }
     let Some(state) = &change.state else {
         if let Some(old) = old {
@@ -77,6 +94,7 @@ fn apply(writer: &Writer, change: &Change) -> Result<Outcome> {
             // inherit it.
             while trim::free(db, &old.chain, Seq::MAX)? == Trim::More {}
             states::remove(db, old.chain.stream)?;
+            recent.remove(id);
         }
         return Ok(Outcome::Applied);
     };
@@ -85,10 +103,13 @@ fn apply(writer: &Writer, change: &Change) -> Result<Outcome> {
             states::reindex(db, &old, state)?;
             old.chain
         }
-        None => states::create(db, &change.stream, state)?,
+        None => states::create(db, id, state)?,
     };
-    chain.append(db, &change.records)?;
-    states::save(db, writer.id, &chain, state)?;
+    for record in &change.records {
+        batches.append(&mut chain, record)?;
+    }
+    journal.save(&chain, state)?;
+    recent.set(id, Summary::new(state, chain));
     Ok(Outcome::Applied)
 }
 

@@ -9,6 +9,7 @@ mod error;
 mod outbox;
 mod pool;
 mod read;
+mod recent;
 mod schema;
 mod scrub;
 mod states;

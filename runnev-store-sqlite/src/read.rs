@@ -2,10 +2,11 @@
 
 use runnev_core::store::{Bound, Listing, Range, Record, Slice, State};
 use runnev_core::{Name, Seq, StreamId, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::chain::{Chain, Link};
 use crate::error::Result;
+use crate::recent::RecentStreams;
 use crate::states::{self, Stream};
 
 pub(crate) fn state(db: &Connection, id: &StreamId) -> Result<Option<State>> {
@@ -90,18 +91,31 @@ fn fetch(db: &Connection, chain: &Chain, link: Link, keys: Keys) -> Result<Optio
     Ok(found)
 }
 
-pub(crate) fn keyed(db: &Connection, id: &StreamId, key: &str) -> Result<Option<Record>> {
-    let mut select = db.prepare_cached(
-        "SELECT stream, batch, seq FROM runnev_keys WHERE key = ?3
-         AND stream = (SELECT id FROM runnev_streams WHERE project = ?1 AND name = ?2)",
-    )?;
-    let found = select.query_row([id.project().as_str(), id.name().as_str(), key], |row| {
-        Ok((Chain::new(row.get(0)?), Link::at(row, 1)?))
-    });
-    let Some((chain, link)) = found.optional()? else {
-        return Ok(None);
-    };
-    Ok(chain.fetch(db, link)?.map(|(record, _)| record))
+/// The batch that each key was stored with. `recent` must be true of what `db` sees.
+pub(crate) fn keyed(
+    db: &Connection,
+    keys: &[(StreamId, String)],
+    recent: &RecentStreams,
+) -> Result<Vec<Option<Record>>> {
+    let mut select =
+        db.prepare_cached("SELECT batch, seq FROM runnev_keys WHERE stream = ?1 AND key = ?2")?;
+    let mut records = Vec::with_capacity(keys.len());
+    for keys in keys.chunk_by(|(one, _), (next, _)| one == next) {
+        let id = &keys[0].0;
+        let stream = match recent.get(id) {
+            Some(known) => Some(known.chain.stream),
+            None => states::row_of(db, id)?,
+        };
+        for (_, key) in keys {
+            let link = select.query_row(params![stream, key], |row| Link::at(row, 0));
+            let found = match stream.zip(link.optional()?) {
+                Some((stream, link)) => Chain::new(stream).fetch(db, link)?,
+                None => None,
+            };
+            records.push(found.map(|(record, _)| record));
+        }
+    }
+    Ok(records)
 }
 
 pub(crate) fn list(db: &Connection, listing: &Listing) -> Result<Vec<(Name, State)>> {

@@ -8,6 +8,8 @@ use rusqlite::Connection;
 use crate::error::{Fault, Result};
 
 const VERSION: i64 = 1;
+/// The most keys that are sorted again while a file is opened. Other processes' writes wait for it.
+const MAX_SORTED_KEYS: i64 = 100_000;
 
 /// Checks, without writing, that this release can use the file. Says whether the tables exist.
 pub(crate) fn inspect(db: &Connection) -> Result<bool> {
@@ -51,6 +53,20 @@ pub(crate) fn migrate(db: &Connection) -> Result<()> {
         db.execute("DELETE FROM runnev_schema WHERE 0", [])?;
     } else {
         db.execute_batch(include_str!("schema.sql"))?;
+    }
+    Ok(())
+}
+
+/// Sorts the keys by their text, unless that is done or would take long. The caller holds the write
+/// lock.
+///
+/// The clients' keys begin with the time, so in this order all the keys of a commit share a page or
+/// two. Sorted by stream, they take a page for each stream. Every query works with either order.
+pub(crate) fn sort_keys_by_text(db: &Connection) -> Result<()> {
+    let sql = "SELECT pk <> 1 AND NOT EXISTS (SELECT 1 FROM runnev_keys LIMIT 1 OFFSET ?1)
+               FROM pragma_table_info('runnev_keys') WHERE name = 'key'";
+    if db.query_row(sql, [MAX_SORTED_KEYS], |row| row.get(0))? {
+        db.execute_batch(include_str!("keys_by_text.sql"))?;
     }
     Ok(())
 }

@@ -6,10 +6,11 @@
 
 use runnev_core::store::State;
 use runnev_core::{StreamId, Timestamp};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, params};
 
 use crate::chain::{self, Chain, Link};
 use crate::error::Result;
+use crate::recent::Summary;
 
 /// How many states the journal keeps. A stream that changes once in so many is never copied.
 const JOURNAL_ROWS: i64 = 8192;
@@ -43,6 +44,15 @@ pub(crate) fn find(db: &Connection, id: &StreamId) -> Result<Option<Stream>> {
     Ok(found.optional()?)
 }
 
+pub(crate) fn row_of(db: &Connection, id: &StreamId) -> Result<Option<i64>> {
+    let mut select =
+        db.prepare_cached("SELECT id FROM runnev_streams WHERE project = ?1 AND name = ?2")?;
+    let found = select.query_row([id.project().as_str(), id.name().as_str()], |row| {
+        row.get(0)
+    });
+    Ok(found.optional()?)
+}
+
 /// Makes the row of a stream whose first state is about to be saved.
 pub(crate) fn create(db: &Connection, id: &StreamId, state: &State) -> Result<Chain> {
     db.prepare_cached(
@@ -63,46 +73,63 @@ pub(crate) fn create(db: &Connection, id: &StreamId, state: &State) -> Result<Ch
 }
 
 /// Updates the two fields that are indexed, and so stay in the stream's row. They seldom change.
-pub(crate) fn reindex(db: &Connection, old: &Stream, new: &State) -> Result<()> {
+pub(crate) fn reindex(db: &Connection, old: &Summary, new: &State) -> Result<()> {
     let stream = old.chain.stream;
-    if old.state.deleted != new.deleted {
+    if old.deleted != new.deleted {
         db.prepare_cached("UPDATE runnev_streams SET deleted = ?2 WHERE id = ?1")?
             .execute(params![stream, new.deleted])?;
     }
-    if old.state.due_at != new.due_at {
+    if old.due_at != new.due_at {
         db.prepare_cached("UPDATE runnev_streams SET due_at = ?2 WHERE id = ?1")?
             .execute(params![stream, new.due_at.map(Timestamp::as_millis)])?;
     }
     Ok(())
 }
 
-pub(crate) fn save(db: &Connection, writer: i32, chain: &Chain, state: &State) -> Result<()> {
-    db.prepare_cached(
-        "INSERT INTO runnev_journal
-             (writer, stream, version, head, floor, newest_id, newest_seq, unmarked, blob)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
-    )?
-    .execute(params![
-        writer,
-        chain.stream,
-        state.version,
-        chain::signed(state.head),
-        chain::signed(state.floor),
-        chain.newest.id,
-        chain::signed(chain.newest.seq),
-        chain.unmarked,
-        &state.blob[..],
-    ])?;
-    let entry = db.last_insert_rowid();
-    db.prepare_cached(
-        "INSERT INTO runnev_latest (stream, entry) VALUES (?1, ?2)
-         ON CONFLICT (stream) DO UPDATE SET entry = ?2",
-    )?
-    .execute([chain.stream, entry])?;
-    if entry % FOLD_ROWS == 0 && entry > JOURNAL_ROWS {
-        fold(db, entry - JOURNAL_ROWS)?;
+/// Saves states. Like an [`Appender`](chain::Appender), it holds its statements.
+pub(crate) struct Journal<'a> {
+    db: &'a Connection,
+    writer: i32,
+    insert: CachedStatement<'a>,
+    set_latest: CachedStatement<'a>,
+}
+
+impl<'a> Journal<'a> {
+    pub(crate) fn new(db: &'a Connection, writer: i32) -> Result<Self> {
+        Ok(Self {
+            db,
+            writer,
+            insert: db.prepare_cached(
+                "INSERT INTO runnev_journal
+                     (writer, stream, version, head, floor, newest_id, newest_seq, unmarked, blob)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            )?,
+            set_latest: db.prepare_cached(
+                "INSERT INTO runnev_latest (stream, entry) VALUES (?1, ?2)
+                 ON CONFLICT (stream) DO UPDATE SET entry = ?2",
+            )?,
+        })
     }
-    Ok(())
+
+    pub(crate) fn save(&mut self, chain: &Chain, state: &State) -> Result<()> {
+        self.insert.execute(params![
+            self.writer,
+            chain.stream,
+            state.version,
+            chain::signed(state.head),
+            chain::signed(state.floor),
+            chain.newest.id,
+            chain::signed(chain.newest.seq),
+            chain.unmarked,
+            &state.blob[..],
+        ])?;
+        let entry = self.db.last_insert_rowid();
+        self.set_latest.execute([chain.stream, entry])?;
+        if entry % FOLD_ROWS == 0 && entry > JOURNAL_ROWS {
+            fold(self.db, entry - JOURNAL_ROWS)?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn remove(db: &Connection, stream: i64) -> Result<()> {

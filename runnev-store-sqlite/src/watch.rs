@@ -59,8 +59,8 @@ fn poll(
     Ok(())
 }
 
-/// A number that moves when any other connection commits, the store's own writer included.
-fn data_version(db: &Connection) -> Result<i64> {
+/// A number that moves when any connection but `db` commits.
+pub(crate) fn data_version(db: &Connection) -> Result<i64> {
     let mut select = db.prepare_cached("PRAGMA data_version")?;
     Ok(select.query_row([], |row| row.get(0))?)
 }

@@ -1,6 +1,6 @@
 //! The one connection that writes: waiting for the lock, flushing, and keeping the log short.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -10,13 +10,16 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::error::{Fault, Result};
 use crate::pool::Transaction;
-use crate::{SqliteStoreBuilder, Synchronous, schema};
+use crate::recent::RecentStreams;
+use crate::{SqliteStoreBuilder, Synchronous, schema, watch};
 
 /// The size from which the writer waits for readers to leave the write-ahead log. SQLite starts it
 /// over at about 4 MB by itself, but only at a moment when nobody is reading.
 const MAX_LOG_BYTES: u64 = 16 << 20;
 /// How long it waits for them. The store's own reads are much shorter.
 const READERS_WAIT: Duration = Duration::from_millis(250);
+/// How often the log's size is checked. A check costs a small commit several percent of its time.
+const LOG_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// How long a write waits for the lock: until a deadline, or until its caller is gone.
 pub(crate) struct Patience {
@@ -57,10 +60,14 @@ pub(crate) struct Writer {
     pub(crate) id: i32,
     /// Whether a scrub has had its one chance to rebuild the file.
     pub(crate) rebuilt: Cell<bool>,
+    pub(crate) recent: RefCell<RecentStreams>,
+    /// SQLite's `data_version` in the last transaction. Only other connections' commits change it.
+    data_version: Cell<Option<i64>>,
     synchronous: Synchronous,
     in_force: Cell<Option<Synchronous>>,
     log: PathBuf,
     log_limit: u64,
+    log_checked_at: Instant,
 }
 
 impl Writer {
@@ -82,9 +89,12 @@ impl Writer {
             id: fastrand::i32(..),
             synchronous: options.synchronous,
             rebuilt: Cell::new(false),
+            recent: RefCell::default(),
+            data_version: Cell::new(None),
             in_force: Cell::new(None),
             log: log.into(),
             log_limit: MAX_LOG_BYTES,
+            log_checked_at: Instant::now(),
         })
     }
 
@@ -119,13 +129,35 @@ impl Writer {
             }
             Transaction::write(&self.db)
         })?;
-        // A newer release may have upgraded the file since it was opened.
-        schema::check_version(&self.db)?;
+        self.catch_up()?;
         Ok(transaction)
+    }
+
+    /// Begins a read, during which `recent` is true.
+    pub(crate) fn begin_read(&self) -> Result<Transaction<'_>> {
+        let transaction = Transaction::read(&self.db)?;
+        self.catch_up()?;
+        Ok(transaction)
+    }
+
+    /// Allows for what other connections have committed. A transaction must be open.
+    fn catch_up(&self) -> Result<()> {
+        let data_version = Some(watch::data_version(&self.db)?);
+        if self.data_version.get() != data_version {
+            self.recent.borrow_mut().clear();
+            // A newer release may have upgraded the file since it was opened.
+            schema::check_version(&self.db)?;
+            self.data_version.set(data_version);
+        }
+        Ok(())
     }
 
     /// Empties the log if reads that overlap have kept SQLite from starting it over.
     pub(crate) fn bound_log(&mut self) {
+        if self.log_checked_at.elapsed() < LOG_CHECK_INTERVAL {
+            return;
+        }
+        self.log_checked_at = Instant::now();
         let bytes = self.log.metadata().map_or(0, |log| log.len());
         if bytes <= MAX_LOG_BYTES {
             self.log_limit = MAX_LOG_BYTES;
@@ -174,5 +206,11 @@ fn prepare(db: &Connection) -> Result<()> {
     db.query_row(&shrink, [], |_| Ok(()))?;
     let transaction = Transaction::write(db)?;
     schema::migrate(db)?;
-    transaction.commit()
+    transaction.commit()?;
+    let transaction = Transaction::write(db)?;
+    match schema::sort_keys_by_text(db).and_then(|()| transaction.commit()) {
+        // A full file must still open, so that it can be read and trimmed.
+        Err(fault) if fault.is_full() => Ok(()),
+        result => result,
+    }
 }

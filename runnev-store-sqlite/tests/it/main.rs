@@ -3,6 +3,7 @@
 mod erasing;
 mod fixture;
 mod hub;
+mod keys;
 mod kit;
 mod layout;
 mod opening;

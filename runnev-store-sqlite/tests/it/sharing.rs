@@ -47,6 +47,27 @@ async fn the_hosts_tables_and_version_stay_its_own() {
 }
 
 #[tokio::test]
+async fn a_store_does_not_go_by_a_state_that_another_has_replaced() {
+    let file = File::new();
+    let (ours, theirs) = (file.open().await, file.open().await);
+    let mut log = Log::new("orders");
+    apply(&ours, [log.push(1, ALL)]).await;
+    let mut outdated = Log::new("orders");
+    outdated.state.clone_from(&log.state);
+    apply(&theirs, [log.push(1, ALL)]).await;
+    // A trim is the first to see that the file has changed, and must not keep that to itself.
+    trim_all(&ours, &log.id).await;
+
+    let lost = outcome(&ours, outdated.push(1, ALL)).await;
+    assert!(
+        matches!(&lost, Outcome::Conflict(state) if *state == log.state),
+        "{lost:?}"
+    );
+    apply(&ours, [log.push(1, ALL)]).await;
+    assert_eq!(seqs(&theirs, &log.id).await, [1, 2, 3]);
+}
+
+#[tokio::test]
 async fn a_lock_refuses_writes_after_the_timeout_and_lets_reads_go_on() {
     let file = File::new();
     let wait = Duration::from_millis(100);
