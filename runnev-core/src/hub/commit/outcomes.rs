@@ -93,10 +93,11 @@ fn conflicted(committer: &Arc<Committer>, attempt: Attempt, state: Option<State>
             return committer.fail(job, &error.into());
         }
     };
-    let revision = |state: &MaybeState| state.as_ref().map(|stream| stream.blob.revision);
-    if revision(&state) != revision(&before) {
-        job.stream.pacing.lock().lost();
-    }
+    let revision = |state: &MaybeState| state.as_ref().map_or(0, |stream| stream.blob.revision);
+    let rivals_turn = match revision(&state).abs_diff(revision(&before)) {
+        0 => Duration::ZERO,
+        commits => job.stream.pacing.lock().lost(commits),
+    };
     job.stream.observe(&state, began);
     // A store answers with the version that was expected if someone holds the stream's lock.
     let version = |state: &MaybeState| state.as_ref().map(|stream| stream.version);
@@ -136,7 +137,7 @@ fn conflicted(committer: &Arc<Committer>, attempt: Attempt, state: Option<State>
         .first()
         .is_some_and(|request| request.conflicts % 8 == 0);
     let pause = if pauses { fastrand::u64(1..=5) } else { 0 };
-    committer.release(job, Duration::from_millis(pause));
+    committer.release(job, Duration::from_millis(pause).max(rivals_turn));
 }
 
 fn refused(committer: &Arc<Committer>, mut job: Job, error: StoreError) {

@@ -8,6 +8,7 @@ mod fairness;
 mod recreating;
 mod slow_streams;
 mod trimming;
+mod turns;
 
 use runnev_core::store::{Bound, Change, Range, Slice, Store};
 use runnev_core::{Error, ErrorKind, Stream};

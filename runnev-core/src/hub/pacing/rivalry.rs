@@ -1,0 +1,116 @@
+//! Taking turns at a stream with other nodes.
+//!
+//! A node that commits back to back always has its next change in flight before a rival has heard
+//! of the last one, so compare-and-set alone could let it win forever. It never even sees a
+//! conflict. So a busy node makes room now and then, and more often once it knows of a rival.
+//!
+//! If the rival is busy too, racing for every commit would waste half of all attempts. So a node that
+//! has had a whole turn stands back for a turn: at once if it is still losing commits to that rival,
+//! and otherwise a turn after its last loss, which is when the rival comes back. A node that publishes
+//! only now and then never has a whole turn, so it never stands back.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::LONGEST_PAUSE;
+
+const LONGEST_STREAK: Duration = Duration::from_millis(200);
+const RIVAL_REMEMBERED: Duration = Duration::from_millis(500);
+/// Longer turns would waste less, but publishes on the other nodes wait for them.
+const TURN: Duration = Duration::from_millis(16);
+/// The longest break within a turn.
+const BREAK: Duration = Duration::from_millis(4);
+/// Commits follow each other closely if at most so many would fit between them.
+const CLOSE_COMMITS: u32 = 4;
+/// A rival is busy once so many of its commits have followed each other closely.
+const BUSY_COMMITS: u64 = 3;
+/// A pause can last this much longer than was asked for.
+const TIMER_PRECISION: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Rivalry {
+    /// When the last attempt ended, or the room that was made after it.
+    last: Option<Instant>,
+    streak: Option<Streak>,
+    /// How long a commit takes when nothing is in its way.
+    commit: Duration,
+    lost_at: Option<Instant>,
+    /// When the first of the losses since its last win was.
+    losing_since: Option<Instant>,
+    /// How many of the rivals' commits followed each other closely, up to the last loss.
+    rivals_commits: u64,
+}
+
+/// Attempts without a break, from a win on.
+struct Streak {
+    began: Instant,
+    /// Since when it has neither lost nor made room.
+    alone_since: Instant,
+    turn: Duration,
+}
+
+impl Rivalry {
+    /// How long to leave the stream alone, now that others have made `commits` to it first.
+    pub(super) fn lost(&mut self, now: Instant, commits: u64) -> Duration {
+        let unseen_for = self.last.replace(now).map(|last| now - last);
+        let close = self.commit * CLOSE_COMMITS + TIMER_PRECISION;
+        let are_close = |time: Duration| time.as_nanos() <= close.as_nanos() * u128::from(commits);
+        self.rivals_commits = match self.lost_at.replace(now) {
+            Some(before) if now - before <= close => self.rivals_commits.saturating_add(commits),
+            _ if unseen_for.is_some_and(are_close) => commits,
+            _ => 0,
+        };
+        self.losing_since.get_or_insert(now);
+        self.streak.take_if(|_| unseen_for > Some(close.max(BREAK)));
+        let Some(streak) = &mut self.streak else {
+            return Duration::ZERO;
+        };
+        streak.alone_since = now;
+        if now - streak.began >= streak.turn && self.rivals_commits >= BUSY_COMMITS {
+            return self.stand_back();
+        }
+        Duration::ZERO
+    }
+
+    /// How long to leave the stream alone after a commit that took from `began` to `now`.
+    pub(super) fn won(&mut self, began: Instant, now: Instant) -> Duration {
+        let took = now - began;
+        // It falls at once and rises slowly, since a rival's attempts slow a commit down.
+        self.commit = match self.commit.is_zero() {
+            true => took,
+            false => took.min(self.commit + self.commit / 16),
+        };
+        let has_rival = (self.lost_at).is_some_and(|lost| now - lost < RIVAL_REMEMBERED);
+        let longest_gap = if has_rival { took.max(BREAK) } else { took };
+        let gap = self.last.replace(now).map(|last| began - last);
+        let waited = self.losing_since.take().map_or(TURN, |since| now - since);
+        self.streak.take_if(|_| gap > Some(longest_gap));
+        let streak = self.streak.get_or_insert_with(|| Streak {
+            began,
+            alone_since: began,
+            // A wait of several turns means several rivals, and shorter turns get round to all sooner.
+            turn: TURN.mul_f64(TURN.div_duration_f64(waited.max(TURN))),
+        });
+        let is_due = match has_rival {
+            true => now - streak.alone_since >= streak.turn,
+            false => began - streak.alone_since > LONGEST_STREAK,
+        };
+        if !is_due {
+            return Duration::ZERO;
+        }
+        // Long enough for a rival to finish an attempt, get the state from the next, and then win.
+        let room = took.mul_f64(2.0 + fastrand::f64()).min(LONGEST_PAUSE);
+        if has_rival && self.rivals_commits >= BUSY_COMMITS {
+            return self.stand_back().max(room);
+        }
+        (streak.alone_since, streak.turn) = (now + room + TIMER_PRECISION, TURN);
+        self.last = Some(streak.alone_since);
+        room
+    }
+
+    fn stand_back(&mut self) -> Duration {
+        (self.streak, self.losing_since, self.rivals_commits) = (None, None, 0);
+        TURN - TIMER_PRECISION
+    }
+}
