@@ -1,11 +1,9 @@
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use serde::{Deserialize, Serialize};
 
+use super::signal::Revocation;
 use super::token::Signer;
 use super::user::User;
 use crate::vocabulary::{Error, ErrorKind, Filter, Name, Pattern, StreamId, Timestamp};
@@ -35,8 +33,6 @@ impl fmt::Display for Action {
         })
     }
 }
-
-pub(crate) type Revocation = Shared<BoxFuture<'static, ()>>;
 
 /// The permissions of a credential: which actions it may perform, on which streams, in which
 /// projects.
@@ -114,13 +110,11 @@ impl Grant {
     /// opened with it.
     #[must_use]
     pub fn until(self, revoked: impl Future<Output = ()> + Send + 'static) -> Self {
-        // A signal that panics has completed too: access fails closed.
-        let revoked = AssertUnwindSafe(revoked)
-            .catch_unwind()
-            .map(drop)
-            .boxed()
-            .shared();
-        self.with(|terms| terms.revocations.push(revoked))
+        self.revoked_by(Revocation::when(revoked))
+    }
+
+    pub(super) fn revoked_by(self, revocation: Revocation) -> Self {
+        self.with(|terms| terms.revocations.push(revocation))
     }
 
     /// Names who the grant is for, such as a user id. The limit on subscriptions per credential is
@@ -203,12 +197,7 @@ impl Grant {
         if self.0.expires_at.is_some_and(|at| at <= now) {
             return Err(unauthorized("the credential has expired; get a new one"));
         }
-        if self
-            .0
-            .revocations
-            .iter()
-            .any(|signal| signal.clone().now_or_never().is_some())
-        {
+        if self.0.revocations.iter().any(Revocation::has_happened) {
             return Err(unauthorized("the credential was revoked; get a new one"));
         }
         Ok(())

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
+use super::signal::Revocation;
 use super::token::{self, Sha, Signer, Unverified};
 use super::{Authorizer, Credentials, Grant, unauthorized};
 use crate::vocabulary::Error;
@@ -182,7 +183,7 @@ impl Ring {
             terms.expires_at = terms.expires_at.into_iter().chain(key.expires_at).min();
             terms.revocations.clone_from(&key.revocations);
         });
-        Some(grant.until(entry.tokens_revoked.clone().cancelled_owned()))
+        Some(grant.revoked_by(Revocation::OfKey(entry.tokens_revoked.clone())))
     }
 }
 
@@ -202,7 +203,7 @@ impl Entry {
         let grant = key
             .grant
             .clone()
-            .until(key_revoked.clone().cancelled_owned())
+            .revoked_by(Revocation::OfKey(key_revoked.clone()))
             .with(|terms| {
                 terms
                     .holder

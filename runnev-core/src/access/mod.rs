@@ -4,6 +4,7 @@ mod authorizer;
 mod grant;
 mod keys;
 mod revocations;
+mod signal;
 mod token;
 mod token_request;
 mod user;

@@ -171,6 +171,10 @@ pub(super) async fn read_body<B: http_body::Body>(
             bytes.reserve(data.remaining());
             share.grow_to(bytes.capacity())?;
             bytes.put(data);
+            // Waiting to be told so would cost every publish another poll, and a timer.
+            if body.is_end_stream() {
+                return Ok(bytes);
+            }
             // A body of many tiny frames must not keep the thread to itself.
             if bytes.len() > FREE_BYTES {
                 tokio::task::coop::consume_budget().await;

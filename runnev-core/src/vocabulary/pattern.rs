@@ -69,7 +69,7 @@ impl Pattern {
 
     /// The one name, unless this is a prefix.
     pub(crate) fn name(&self) -> Option<Name> {
-        Name::new(&self.text).ok().filter(|_| !self.is_prefix)
+        (!self.is_prefix).then(|| Name::new(&self.text).ok())?
     }
 
     pub(crate) fn is_prefix(&self) -> bool {

@@ -178,7 +178,7 @@ impl<'a> Caller<'a> {
             terms
                 .revocations
                 .iter()
-                .map(|signal| signal.clone().boxed())
+                .map(|revocation| revocation.signal())
                 .chain([expiry]),
         )
         .await;
@@ -189,9 +189,9 @@ impl<'a> Caller<'a> {
 /// Makes a connection end when `grant` does, unless it ends sooner already.
 pub(super) fn end_with(grant: &Grant, connection: &mut Terms) {
     let grant = grant.terms();
-    for signal in &grant.revocations {
-        connection.revocations.push(signal.clone().boxed());
-    }
+    let signals = grant.revocations.iter().map(|it| it.signal());
+    connection.revocations.reserve_exact(signals.len());
+    connection.revocations.extend(signals);
     let ends = connection.expires_at.into_iter().chain(grant.expires_at);
     connection.expires_at = ends.min();
 }

@@ -154,7 +154,10 @@ impl Chunk {
     }
 
     pub(super) fn set_last_used(&self, time: u64) {
-        self.last_used.store(time, Relaxed);
+        // Every reader sets the same time, and a write would take the cache line from other cores.
+        if self.last_used() != time {
+            self.last_used.store(time, Relaxed);
+        }
     }
 
     pub(crate) fn encoded_bytes(&self) -> usize {

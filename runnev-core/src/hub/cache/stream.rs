@@ -29,6 +29,8 @@ use crate::vocabulary::{Seq, StreamId};
 /// A stream stays in memory this long after its last use, so that a steady publisher need not read
 /// the state again, and a reader that reconnects finds its batches.
 const LINGER_SECONDS: u8 = 2;
+/// How many readers make another task worthwhile for waking them.
+const READERS_PER_TASK: usize = 256;
 
 pub(crate) struct CachedStream {
     id: StreamId,
@@ -217,10 +219,18 @@ impl CachedStream {
         inner.known.get().clone()
     }
 
-    /// Wakes the first few readers now, and the others from a task that yields in between.
+    /// Wakes the first few readers now, and the others from tasks that yield in between.
     pub(crate) fn wake_readers(self: &Arc<Self>) {
         let is_new_round = self.inner.lock().waiters.begin_round();
-        if is_new_round && self.wake_some() {
+        if !(is_new_round && self.wake_some()) {
+            return;
+        }
+        // A reader runs on the thread that woke it, so one task would leave the others short of work.
+        let threads = self.runtime.metrics().num_workers();
+        for _ in 0..threads
+            .min(self.reader_count().div_ceil(READERS_PER_TASK))
+            .max(1)
+        {
             let stream = Arc::clone(self);
             self.runtime.spawn(async move {
                 tokio::task::yield_now().await;

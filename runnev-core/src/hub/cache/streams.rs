@@ -20,6 +20,9 @@ use crate::hub::stored::{CheckedStore, MaybeState, previous_ts};
 use crate::store::Record;
 use crate::vocabulary::{Checkpoint, Seq, StreamId};
 
+/// Every publish and subscription needs the map of streams, so it is locked for this many at a time.
+const AGED_AT_ONCE: usize = 1024;
+
 pub(crate) struct Cache {
     pub(super) store: Arc<CheckedStore>,
     pub(super) runtime: Handle,
@@ -155,23 +158,41 @@ impl Cache {
     }
 
     pub(crate) fn cached_bytes(&self) -> usize {
-        let mut bytes = 0;
-        for_each_chunk(&self.all(), |chunk| {
-            bytes += chunk.weight() + chunk.derived().bytes;
-        });
-        bytes
+        bytes_of(&self.all())
     }
 
     /// Drops the streams and batches that have not been used for a while, and returns the bytes
-    /// that stay cached. Call it once a second.
-    pub(crate) fn drop_unused(&self) -> usize {
-        let mut streams = self.streams.lock();
-        // The map is locked, so nobody can take a new reference to a stream that has no other.
-        streams.retain(|_, stream| stream.age() || Arc::strong_count(stream) > 1);
-        let room = streams.len() * 2;
-        streams.shrink_to(room);
-        drop(streams);
-        self.cached_bytes()
+    /// that stay cached. Call it once a second, and from one task.
+    pub(crate) async fn drop_unused(&self) -> usize {
+        let (mut index, mut bytes) = (0, 0);
+        while let Some(kept) = self.age_streams_from(index) {
+            (index, bytes) = (index + kept.len(), bytes + bytes_of(&kept));
+            drop(kept);
+            tokio::task::yield_now().await;
+        }
+        bytes
+    }
+
+    /// Ages the next few streams, and returns those that stay. `None` at the end of the map.
+    fn age_streams_from(&self, first: usize) -> Option<Vec<Arc<CachedStream>>> {
+        let (mut streams, mut kept) = (self.streams.lock(), Vec::new());
+        if first >= streams.len() {
+            let room = streams.len() * 2;
+            streams.shrink_to(room);
+            return None;
+        }
+        for _ in 0..AGED_AT_ONCE {
+            let index = first + kept.len();
+            match streams.get_index(index) {
+                // The map is locked, so nobody can take a new reference to a stream that has no other.
+                Some((_, stream)) if stream.age() || Arc::strong_count(stream) > 1 => {
+                    kept.push(Arc::clone(stream));
+                }
+                Some(_) => drop(streams.swap_remove_index(index)),
+                None => break,
+            }
+        }
+        Some(kept)
     }
 
     /// If the cache is over its budget, drops the least recently used chunks. It frees a quarter
@@ -200,6 +221,12 @@ impl Cache {
         }
         self.bytes_at_most.fetch_add(kept, Relaxed);
     }
+}
+
+fn bytes_of(streams: &[Arc<CachedStream>]) -> usize {
+    let mut bytes = 0;
+    for_each_chunk(streams, |it| bytes += it.weight() + it.derived().bytes);
+    bytes
 }
 
 fn for_each_chunk(streams: &[Arc<CachedStream>], mut visit: impl FnMut(&Chunk)) {

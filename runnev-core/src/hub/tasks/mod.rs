@@ -44,7 +44,7 @@ impl Drop for StopOnDrop {
 async fn drop_unused_streams(node: Arc<Node>) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let cached_bytes = node.cache.drop_unused();
+        let cached_bytes = node.cache.drop_unused().await;
         metrics::memory(
             cached_bytes,
             node.committer.queued_bytes(),

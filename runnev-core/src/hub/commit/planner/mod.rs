@@ -26,6 +26,8 @@ pub(super) struct Planner<'a> {
     stream: Option<StreamState>,
     keyed: HashMap<String, Record>,
     records: Vec<Record>,
+    /// The index in `records` of each that has a key.
+    new_keys: HashMap<&'a str, usize>,
     receipts: Vec<i64>,
     swept: bool,
 }
@@ -52,12 +54,13 @@ impl<'a> Planner<'a> {
             stream,
             keyed,
             records: Vec::new(),
+            new_keys: HashMap::new(),
             receipts: Vec::new(),
             swept: false,
         }
     }
 
-    pub(super) fn decide(&mut self, op: &Op) -> Result<Done, Error> {
+    pub(super) fn decide(&mut self, op: &'a Op) -> Result<Done, Error> {
         let existed = self.stream.as_ref().is_some_and(|stream| !stream.deleted);
         self.check_fence(op.fence())?;
         match op {

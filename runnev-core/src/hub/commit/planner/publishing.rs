@@ -10,8 +10,8 @@ use crate::sequencer::Next;
 use crate::store::Record;
 use crate::vocabulary::{Error, ErrorKind, MAX_SEQ, Receipt, Seq, Timestamp};
 
-impl Planner<'_> {
-    pub(super) fn publish(&mut self, draft: &Draft) -> Result<Receipt, Error> {
+impl<'a> Planner<'a> {
+    pub(super) fn publish(&mut self, draft: &'a Draft) -> Result<Receipt, Error> {
         let (head, floor, is_closed) = match &self.stream {
             Some(stream) if stream.deleted && !self.may_recreate(draft.fence) => {
                 return Err(Error::stream_deleted());
@@ -19,7 +19,7 @@ impl Planner<'_> {
             Some(stream) => (stream.head, stream.floor, stream.is_closed()),
             None => (0, 0, false),
         };
-        let first = draft.key.as_ref().and_then(|key| self.keyed.get(key));
+        let first = draft.key.as_deref().and_then(|key| self.stored_under(key));
         if let Some(first) = first.filter(|first| first.seq > floor) {
             return answer_duplicate(first, draft);
         }
@@ -54,7 +54,7 @@ impl Planner<'_> {
         let blob = info.encode(head, previous_ts);
         let mut record = Record::new(seq, ts, draft.events.bytes().clone(), blob);
         if let Some(key) = &draft.key {
-            self.keyed.insert(key.clone(), record.clone());
+            self.new_keys.insert(key, self.records.len());
             record.key = Some(key.clone());
         }
         self.records.push(record);
@@ -63,6 +63,13 @@ impl Planner<'_> {
             ts,
             duplicate: false,
         })
+    }
+
+    fn stored_under(&self, key: &str) -> Option<&Record> {
+        match self.new_keys.get(key) {
+            Some(&index) => self.records.get(index),
+            None => self.keyed.get(key),
+        }
     }
 
     fn number(&self, head: Seq) -> Result<Seq, Error> {
@@ -79,7 +86,7 @@ impl Planner<'_> {
         Ok(seq)
     }
 
-    pub(super) fn relay(&mut self, rows: &[(i64, Draft)], known_erases: u64) -> Done {
+    pub(super) fn relay(&mut self, rows: &'a [(i64, Draft)], known_erases: u64) -> Done {
         let erases = self.stream.as_ref().map_or(0, |stream| stream.blob.erases);
         if erases != known_erases {
             return Done::RowsOutdated(erases);

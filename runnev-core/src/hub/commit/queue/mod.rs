@@ -78,15 +78,16 @@ impl Queue {
             {
                 let inner = self.inner.lock();
                 if inner.ready.has_any(with_slow) {
-                    return true;
+                    break;
                 }
                 if inner.closed && inner.waiting.is_empty() {
                     return false;
                 }
             }
             self.work.notified().await;
-            self.gather().await;
         }
+        self.gather().await;
+        true
     }
 
     /// Requests come in bursts, and the first wakes the committer. Those that have reached the
