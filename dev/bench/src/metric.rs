@@ -8,6 +8,7 @@ pub(crate) enum Metric {
     CpuPerDelivery,
     CpuPerBatch,
     Publishes,
+    SmallerShare,
     Events,
     Expired,
     Freed,
@@ -36,6 +37,7 @@ impl Metric {
             Self::CpuPerPublish => "µs of CPU a publish",
             Self::CpuPerDelivery => "µs of CPU a delivery",
             Self::Publishes => "publishes/s",
+            Self::SmallerShare => "% on the slower node",
             Self::Events => "events/s",
             Self::MedianDelay => "ms median delay",
             Self::TailDelay => "ms p99 delay",
@@ -64,6 +66,7 @@ impl Metric {
             Self::Deliveries
                 | Self::Batches
                 | Self::Publishes
+                | Self::SmallerShare
                 | Self::Events
                 | Self::Expired
                 | Self::Freed

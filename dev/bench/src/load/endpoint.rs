@@ -72,6 +72,15 @@ impl Endpoint {
         )
     }
 
+    /// The server's own way to read a backlog. Durable Streams cuts a subscriber that is more than
+    /// 8 MiB behind, and has a plain GET for this.
+    pub(crate) fn catch_up(&self, stream: &str, cursor: u64) -> String {
+        match self.contender {
+            Contender::DurableStreams => self.get(&format!("{stream}?offset=-1")),
+            _ => self.subscribe(stream, cursor),
+        }
+    }
+
     /// A subscription from the start or, on Runnev, from after `cursor`.
     pub(crate) fn subscribe(&self, stream: &str, cursor: u64) -> String {
         self.follow(&match self.contender {

@@ -44,18 +44,7 @@ pub(super) struct Shared {
 impl Subscribers {
     /// Connects `count` subscribers to `streams`, from their start.
     pub(crate) async fn connect(to: Endpoint, count: usize, streams: &[String]) -> Result<Self> {
-        Self::connect_after(to, count, streams, &vec![0; streams.len()]).await
-    }
-
-    /// The same, with a cursor for each stream.
-    pub(crate) async fn connect_after(
-        to: Endpoint,
-        count: usize,
-        streams: &[String],
-        cursors: &[u64],
-    ) -> Result<Self> {
-        let request =
-            |n: usize| to.subscribe(&streams[n % streams.len()], cursors[n % streams.len()]);
+        let request = |n: usize| to.subscribe(&streams[n % streams.len()], 0);
         Self::connect_with(to, count, streams.len(), request).await
     }
 
@@ -139,6 +128,11 @@ impl Subscribers {
             ensure!(agrees, "subscriber {subscriber} got another order");
         }
         Ok(())
+    }
+
+    /// Closes the connections now, since Durable Streams does not stop while one is kept alive.
+    pub(crate) async fn disconnect(&mut self) {
+        self.tasks.shutdown().await;
     }
 
     pub(crate) fn delivered(&self) -> u64 {

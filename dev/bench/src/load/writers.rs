@@ -153,6 +153,13 @@ impl Acknowledged {
         self.0.iter().flatten().copied().map(u64::from).sum()
     }
 
+    /// The part of them that the slowest of `nodes` took, from 0 to 1.
+    pub(crate) fn smallest_share(&self, nodes: usize) -> f64 {
+        let writers_on = |node| self.0.iter().skip(node).step_by(nodes);
+        let counts = (0..nodes).map(|node| writers_on(node).flatten().sum::<u32>());
+        f64::from(counts.min().unwrap_or(0)) / self.total() as f64
+    }
+
     /// By writer.
     pub(super) fn of(&self, stream: usize) -> impl Iterator<Item = u32> {
         self.0.iter().map(move |counts| counts[stream])

@@ -8,7 +8,7 @@ use super::{Run, WRITERS, stream_names};
 use crate::load::{Keys, Pace, Subscribers, Writers};
 use crate::meter::Meter;
 use crate::metric::{Figures, Metric};
-use crate::plan::{Contender, Workload};
+use crate::plan::Workload;
 use crate::servers::{Server, Site};
 use crate::system;
 
@@ -25,9 +25,7 @@ pub(super) async fn replay(run: &Run<'_>, site: &Site) -> Result<Figures> {
     let meter = Meter::start(run, server.processes()).await?;
     let to = server.endpoint;
     let request = |_| match (run.workload, run.contender) {
-        (Workload::CatchUp, Contender::DurableStreams) => {
-            to.get(&format!("{}?offset=-1", streams[0]))
-        }
+        (Workload::CatchUp, _) => to.catch_up(&streams[0], 0),
         _ => to.subscribe(&streams[0], 0),
     };
     let mut subscribers = Subscribers::connect_with(to, run.size(50), 1, request).await?;
@@ -35,6 +33,7 @@ pub(super) async fn replay(run: &Run<'_>, site: &Site) -> Result<Figures> {
 
     subscribers.check(&acknowledged)?;
     let peak = system::peak_memory(server.program.pid())?;
+    subscribers.disconnect().await;
     Ok(reading.with_load([
         (Metric::Batches, reading.rate(subscribers.delivered())),
         (Metric::PeakMemory, peak / 1024.0),
@@ -84,10 +83,17 @@ pub(super) async fn measure(
     let reading = meter.stop(Instant::now());
 
     if run.contender.keeps_history() {
-        let mut readers =
-            Subscribers::connect_after(endpoint, streams.len(), streams, cursors).await?;
+        let request = |n: usize| endpoint.catch_up(&streams[n], cursors[n]);
+        let count = streams.len();
+        let mut readers = Subscribers::connect_with(endpoint, count, count, request).await?;
         readers.catch_up(&acknowledged).await?;
         readers.check(&acknowledged)?;
+        readers.disconnect().await;
     }
-    Ok(reading.with_load([(Metric::Publishes, reading.rate(acknowledged.total()))]))
+    let mut figures = vec![(Metric::Publishes, reading.rate(acknowledged.total()))];
+    if servers.len() > 1 {
+        let share = acknowledged.smallest_share(servers.len());
+        figures.push((Metric::SmallerShare, 100.0 * share));
+    }
+    Ok(reading.with_load(figures))
 }
