@@ -6,6 +6,7 @@ use runnev_core::store::StoreErrorKind as Kind;
 use rusqlite::Connection;
 
 use crate::error::{Fault, Result};
+use crate::pool::Transaction;
 
 const VERSION: i64 = 1;
 /// The most keys that are sorted again while a file is opened. Other processes' writes wait for it.
@@ -57,16 +58,18 @@ pub(crate) fn migrate(db: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// Sorts the keys by their text, unless that is done or would take long. The caller holds the write
-/// lock.
+/// Sorts the keys by their text, unless that is done or would take long.
 ///
 /// The clients' keys begin with the time, so in this order all the keys of a commit share a page or
 /// two. Sorted by stream, they take a page for each stream. Every query works with either order.
 pub(crate) fn sort_keys_by_text(db: &Connection) -> Result<()> {
     let sql = "SELECT pk <> 1 AND NOT EXISTS (SELECT 1 FROM runnev_keys LIMIT 1 OFFSET ?1)
                FROM pragma_table_info('runnev_keys') WHERE name = 'key'";
-    if db.query_row(sql, [MAX_SORTED_KEYS], |row| row.get(0))? {
-        db.execute_batch(include_str!("keys_by_text.sql"))?;
+    if !db.query_row(sql, [MAX_SORTED_KEYS], |row| row.get(0))? {
+        return Ok(());
     }
-    Ok(())
+    // Another process may have done it since the check, but doing it twice is harmless.
+    let transaction = Transaction::write(db)?;
+    db.execute_batch(include_str!("keys_by_text.sql"))?;
+    transaction.commit()
 }

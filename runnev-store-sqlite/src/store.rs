@@ -44,8 +44,8 @@ pub struct SqliteStore {
     readers: Pool<Connection>,
     writer: Pool<Writer>,
     writer_id: i32,
-    /// Each write that is queued or running holds a clone.
-    writes: Arc<()>,
+    /// Each of the writer's jobs holds a clone while it is queued or running.
+    writer_jobs: Arc<()>,
     /// Trims queue up here, so that a commit waits for one of them at most.
     trimming: tokio::sync::Mutex<()>,
 }
@@ -72,7 +72,7 @@ impl SqliteStore {
             options: options.clone(),
             readers: Pool::new("runnev-read", readers.collect::<Result<_>>()?)?,
             writer_id: writer.id,
-            writes: Arc::default(),
+            writer_jobs: Arc::default(),
             trimming: tokio::sync::Mutex::default(),
             writer: Pool::new("runnev-write", vec![writer])?,
         })
@@ -96,9 +96,9 @@ impl SqliteStore {
         let caller = Arc::new(());
         // The wait is counted from here, so that writes in the queue do not add theirs up.
         let patience = Patience::new(self.options.lock_timeout, &caller);
-        let write = Arc::clone(&self.writes);
+        let counted = Arc::clone(&self.writer_jobs);
         let job = self.writer.run(move |writer| {
-            let _write = write;
+            let _counted = counted;
             writer.bound_log();
             work(writer, &patience)
         });
@@ -144,17 +144,17 @@ impl Store for SqliteStore {
         keys: &[(StreamId, String)],
     ) -> Result<Vec<Option<Record>>, StoreError> {
         let keys = keys.to_vec();
-        if Arc::strong_count(&self.writes) > 1 {
+        if Arc::strong_count(&self.writer_jobs) > 1 {
             let find = move |db: &Connection| read::keyed(db, &keys, &RecentStreams::default());
             return self.reading(find).await;
         }
         // A reader loses its cached pages at every commit. The writer keeps them, and is about to
         // need these very ones. But it can be waiting for a lock, so it is asked only when it is free.
-        let job = self.writer.run(move |writer| {
-            let _snapshot = writer.begin_read()?;
+        self.writing(move |writer, patience| {
+            let _snapshot = writer.begin_read(patience)?;
             read::keyed(&writer.db, &keys, &writer.recent.borrow())
-        });
-        job.await.map_err(|fault| fault.about(&self.options.path))
+        })
+        .await
     }
 
     async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {

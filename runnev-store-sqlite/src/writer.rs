@@ -75,7 +75,13 @@ impl Writer {
         let db = options.connect(OpenFlags::SQLITE_OPEN_CREATE)?;
         db.busy_timeout(Duration::ZERO)?;
         let caller = Arc::new(());
-        Patience::new(options.lock_timeout, &caller).retry(|| prepare(&db))?;
+        let patience = Patience::new(options.lock_timeout, &caller);
+        patience.retry(|| prepare(&db))?;
+        // It only makes publishing faster, so a file must open without it, as on a full disk.
+        if let Err(fault) = patience.retry(|| schema::sort_keys_by_text(&db)) {
+            let error = fault.about(&options.path);
+            tracing::warn!(%error, "could not reorder the idempotency keys; the next start tries again");
+        }
         if let Some(bytes) = options.max_file_bytes {
             let page: u32 = db.query_row("PRAGMA page_size", [], |row| row.get(0))?;
             let pages = (bytes / u64::from(page)).clamp(1, u32::MAX.into());
@@ -134,10 +140,13 @@ impl Writer {
     }
 
     /// Begins a read, during which `recent` is true.
-    pub(crate) fn begin_read(&self) -> Result<Transaction<'_>> {
-        let transaction = Transaction::read(&self.db)?;
-        self.catch_up()?;
-        Ok(transaction)
+    pub(crate) fn begin_read(&self, patience: &Patience) -> Result<Transaction<'_>> {
+        // Even a read finds the file locked while another process recovers the log.
+        patience.retry(|| {
+            let transaction = Transaction::read(&self.db)?;
+            self.catch_up()?;
+            Ok(transaction)
+        })
     }
 
     /// Allows for what other connections have committed. A transaction must be open.
@@ -206,11 +215,5 @@ fn prepare(db: &Connection) -> Result<()> {
     db.query_row(&shrink, [], |_| Ok(()))?;
     let transaction = Transaction::write(db)?;
     schema::migrate(db)?;
-    transaction.commit()?;
-    let transaction = Transaction::write(db)?;
-    match schema::sort_keys_by_text(db).and_then(|()| transaction.commit()) {
-        // A full file must still open, so that it can be read and trimmed.
-        Err(fault) if fault.is_full() => Ok(()),
-        result => result,
-    }
+    transaction.commit()
 }

@@ -42,6 +42,19 @@ async fn new_and_small_files_get_their_keys_sorted_by_text_once() {
 }
 
 #[tokio::test]
+async fn a_file_opens_whole_if_its_keys_cannot_be_sorted() {
+    let file = released_file();
+    // This fails the sort halfway, as a full disk would.
+    let hold = "CREATE TABLE held (stream, key, FOREIGN KEY (stream, key) REFERENCES runnev_keys);
+                INSERT INTO held SELECT stream, key FROM runnev_keys";
+    file.host().execute_batch(hold).unwrap();
+    let store = file.open().await;
+    assert_eq!(file.ask::<String>(FIRST_KEY_COLUMN), "stream");
+    assert_eq!(find(&store, "keys", "first").await, Some(1));
+    apply(&store, [keyed(&mut Log::new("orders"), "new")]).await;
+}
+
+#[tokio::test]
 async fn a_file_with_many_keys_works_as_it_is_and_can_be_sorted_while_it_is_open() {
     let file = released_file();
     let fill = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100000)
