@@ -64,19 +64,20 @@ impl Handover {
         asked: Asked,
         mut answer: Response<BusyBody<AnswerBody>>,
     ) -> Response<LentBody> {
+        let is_chunked = asked.version == Version::HTTP_11;
         let media = answer.headers().get(CONTENT_TYPE);
         let is_stream = media.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"))
             && answer.body().size_hint().exact().is_none();
-        if is_stream && asked.has_body {
+        if is_stream && asked.has_body && is_chunked {
             // Only hyper knows how much of that body is unread, and so where the next request begins.
             (answer.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
         }
         let connection = answer.headers().get(CONNECTION);
-        let keeps_alive = connection.is_some_and(|value| value == "keep-alive");
+        let keeps_alive = is_chunked && connection.is_some_and(|value| value == "keep-alive");
         answer.map(|body| LentBody {
             rest: Some(Rest {
                 body,
-                is_chunked: asked.version == Version::HTTP_11,
+                is_chunked,
                 keeps_alive,
             }),
             handover: is_stream.then_some(self),

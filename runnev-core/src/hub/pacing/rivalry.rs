@@ -56,6 +56,9 @@ impl Rivalry {
         let unseen_for = self.last.replace(now).map(|last| now - last);
         let close = self.commit * CLOSE_COMMITS + TIMER_PRECISION;
         let are_close = |time: Duration| time.as_nanos() <= close.as_nanos() * u128::from(commits);
+        if !self.has_rival(now) {
+            self.losing_since = None;
+        }
         self.rivals_commits = match self.lost_at.replace(now) {
             Some(before) if now - before <= close => self.rivals_commits.saturating_add(commits),
             _ if unseen_for.is_some_and(are_close) => commits,
@@ -81,10 +84,11 @@ impl Rivalry {
             true => took,
             false => took.min(self.commit + self.commit / 16),
         };
-        let has_rival = (self.lost_at).is_some_and(|lost| now - lost < RIVAL_REMEMBERED);
+        let has_rival = self.has_rival(now);
         let longest_gap = if has_rival { took.max(BREAK) } else { took };
         let gap = self.last.replace(now).map(|last| began - last);
-        let waited = self.losing_since.take().map_or(TURN, |since| now - since);
+        let waited =
+            (self.losing_since.take().filter(|_| has_rival)).map_or(TURN, |since| now - since);
         self.streak.take_if(|_| gap > Some(longest_gap));
         let streak = self.streak.get_or_insert_with(|| Streak {
             began,
@@ -99,14 +103,19 @@ impl Rivalry {
         if !is_due {
             return Duration::ZERO;
         }
-        // Long enough for a rival to finish an attempt, get the state from the next, and then win.
-        let room = took.mul_f64(2.0 + fastrand::f64()).min(LONGEST_PAUSE);
+        // Long enough for a rival to get the state and then win. Where it costs little, there is
+        // also time to finish the attempt that the rival has under way.
+        let room = (took.mul_f64(1.0 + fastrand::f64()) + took.min(BREAK)).min(LONGEST_PAUSE);
         if has_rival && self.rivals_commits >= BUSY_COMMITS {
             return self.stand_back().max(room);
         }
         (streak.alone_since, streak.turn) = (now + room + TIMER_PRECISION, TURN);
         self.last = Some(streak.alone_since);
         room
+    }
+
+    fn has_rival(&self, now: Instant) -> bool {
+        (self.lost_at).is_some_and(|lost| now - lost < RIVAL_REMEMBERED)
     }
 
     fn stand_back(&mut self) -> Duration {
