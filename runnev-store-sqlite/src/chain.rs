@@ -7,14 +7,11 @@
 //! A row that was deleted by hand breaks its chain. A walk goes on at the row before it, as a read
 //! of an index would, and the hub notices the hole. Failing instead would hide the batches around it.
 
-use runnev_core::store::Record;
-use runnev_core::{Seq, Timestamp};
-use rusqlite::{CachedStatement, Connection, OptionalExtension, Row, params};
+use runnev_core::Seq;
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use crate::error::Result;
-
-/// No reader relies on this number, so it can change without a new format.
-const MARK_EVERY: i64 = 32;
+use crate::rows::Links;
 
 /// A batch's row, or with sequence 0, none.
 ///
@@ -56,62 +53,6 @@ pub(crate) struct Chain {
     pub(crate) unmarked: i64,
 }
 
-/// Adds batches to chains. It holds its statements, since looking one up costs a third as much as
-/// running it.
-pub(crate) struct Appender<'a> {
-    db: &'a Connection,
-    insert_batch: CachedStatement<'a>,
-    insert_key: CachedStatement<'a>,
-}
-
-impl<'a> Appender<'a> {
-    pub(crate) fn new(db: &'a Connection) -> Result<Self> {
-        Ok(Self {
-            db,
-            insert_batch: db.prepare_cached(
-                "INSERT INTO runnev_batches
-                     (stream, seq, previous_id, previous_seq, ts, key, blob, events)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-            )?,
-            insert_key: db.prepare_cached(
-                "REPLACE INTO runnev_keys (stream, key, seq, batch) VALUES (?1, ?2, ?3, ?4)",
-            )?,
-        })
-    }
-
-    pub(crate) fn append(&mut self, chain: &mut Chain, record: &Record) -> Result<()> {
-        let seq = signed(record.seq);
-        self.insert_batch.execute(params![
-            chain.stream,
-            seq,
-            chain.newest.id,
-            signed(chain.newest.seq),
-            record.ts.as_millis(),
-            record.key,
-            &record.blob[..],
-            &record.events[..],
-        ])?;
-        let id = self.db.last_insert_rowid();
-        chain.newest = Link {
-            id,
-            seq: record.seq,
-        };
-        chain.unmarked += 1;
-        if chain.unmarked >= MARK_EVERY {
-            chain.unmarked = 0;
-            let mark = "INSERT INTO runnev_marks (stream, seq, batch) VALUES (?1, ?2, ?3)";
-            self.db
-                .prepare_cached(mark)?
-                .execute([chain.stream, seq, id])?;
-        }
-        if let Some(key) = &record.key {
-            self.insert_key
-                .execute(params![chain.stream, key, seq, id])?;
-        }
-        Ok(())
-    }
-}
-
 impl Chain {
     pub(crate) fn new(stream: i64) -> Self {
         Self {
@@ -129,17 +70,6 @@ impl Chain {
         )?;
         let mark = select.query_row([self.stream, signed(seq)], |row| Link::at(row, 0));
         Ok(mark.optional()?.unwrap_or(self.newest))
-    }
-
-    /// The link that the batch at `link` holds, or `None` if that batch is gone.
-    pub(crate) fn previous(&self, db: &Connection, link: Link) -> Result<Option<Link>> {
-        // The last condition ends every walk, even in a damaged file.
-        let mut select = db.prepare_cached(
-            "SELECT previous_id, previous_seq FROM runnev_batches
-             WHERE id = ?1 AND stream = ?2 AND seq = ?3 AND previous_seq < seq",
-        )?;
-        let previous = select.query_row(self.address(link), |row| Link::at(row, 0));
-        Ok(previous.optional()?)
     }
 
     /// Where a walk back to `above` goes on if the batch at `lost` is gone.
@@ -163,10 +93,10 @@ impl Chain {
 
     /// The batches from `from` back to the first above `seq`, newest first.
     pub(crate) fn walk(&self, db: &Connection, from: Link, seq: Seq) -> Result<Vec<Link>> {
-        let mut links = Vec::new();
+        let (mut links, mut rows) = (Vec::new(), Links::new(db)?);
         let mut link = from;
         while link.seq > seq {
-            link = match self.previous(db, link)? {
+            link = match rows.previous(self, link)? {
                 Some(previous) => {
                     links.push(link);
                     previous
@@ -177,27 +107,13 @@ impl Chain {
         Ok(links)
     }
 
-    /// The batch at `link` and the link that it holds, or `None` if that batch is gone.
-    pub(crate) fn fetch(&self, db: &Connection, link: Link) -> Result<Option<(Record, Link)>> {
-        let mut select = db.prepare_cached(
-            "SELECT ts, events, blob, previous_id, previous_seq FROM runnev_batches
-             WHERE id = ?1 AND stream = ?2 AND seq = ?3 AND previous_seq < seq",
-        )?;
-        let found = select.query_row(self.address(link), |row| {
-            let ts = Timestamp::from_millis(row.get(0)?);
-            let (events, blob): (Vec<u8>, Vec<u8>) = (row.get(1)?, row.get(2)?);
-            Ok((Record::new(link.seq, ts, events, blob), Link::at(row, 3)?))
-        });
-        Ok(found.optional()?)
-    }
-
     /// The idempotency key that the batch at `link` was stored under.
     pub(crate) fn key(&self, db: &Connection, link: Link) -> Result<Option<String>> {
         let mut select = db.prepare_cached("SELECT key FROM runnev_batches WHERE id = ?1")?;
         Ok(select.query_row([link.id], |row| row.get(0))?)
     }
 
-    fn address(&self, link: Link) -> [i64; 3] {
+    pub(crate) fn address(&self, link: Link) -> [i64; 3] {
         [link.id, self.stream, signed(link.seq)]
     }
 }

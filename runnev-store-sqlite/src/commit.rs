@@ -3,9 +3,9 @@
 use runnev_core::Seq;
 use runnev_core::store::{Change, Outcome, Trim};
 
-use crate::chain::Appender;
 use crate::error::{Fault, Result};
 use crate::recent::Summary;
+use crate::rows::Appender;
 use crate::states::Journal;
 use crate::writer::{Patience, Writer};
 use crate::{outbox, read, states, trim};

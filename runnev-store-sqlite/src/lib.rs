@@ -10,6 +10,7 @@ mod outbox;
 mod pool;
 mod read;
 mod recent;
+mod rows;
 mod schema;
 mod scrub;
 mod states;

@@ -7,6 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use crate::chain::{Chain, Link};
 use crate::error::Result;
 use crate::recent::RecentStreams;
+use crate::rows::{Batches, Links};
 use crate::states::{self, Stream};
 
 pub(crate) fn state(db: &Connection, id: &StreamId) -> Result<Option<State>> {
@@ -39,7 +40,7 @@ fn forwards(
     range: Range,
     keys: Keys,
 ) -> Result<Vec<Record>> {
-    let mut ahead = Vec::new();
+    let (mut ahead, mut batches) = (Vec::new(), Batches::new(db)?);
     let mut next = || {
         while ahead.is_empty() && after < chain.newest.seq {
             let entry = chain.entry_above(db, after)?;
@@ -49,7 +50,7 @@ fn forwards(
         let Some(link) = ahead.pop() else {
             return Ok(None);
         };
-        Ok(fetch(db, chain, link, keys)?.map(|(record, _)| record))
+        Ok(fetch(db, &mut batches, chain, link, keys)?.map(|(record, _)| record))
     };
     range.collect(std::iter::from_fn(|| next().transpose()))
 }
@@ -63,16 +64,17 @@ fn backwards(
     keys: Keys,
 ) -> Result<Vec<Record>> {
     let highest = before.saturating_sub(1).max(floor);
+    let (mut links, mut batches) = (Links::new(db)?, Batches::new(db)?);
     let mut link = chain.entry_above(db, highest)?;
     while link.seq > highest {
-        link = match chain.previous(db, link)? {
+        link = match links.previous(chain, link)? {
             Some(previous) => previous,
             None => chain.bridge(db, link, floor)?,
         };
     }
     let mut next = || {
         while link.seq > floor {
-            if let Some((record, previous)) = fetch(db, chain, link, keys)? {
+            if let Some((record, previous)) = fetch(db, &mut batches, chain, link, keys)? {
                 link = previous;
                 return Ok(Some(record));
             }
@@ -83,8 +85,14 @@ fn backwards(
     range.collect(std::iter::from_fn(|| next().transpose()))
 }
 
-fn fetch(db: &Connection, chain: &Chain, link: Link, keys: Keys) -> Result<Option<(Record, Link)>> {
-    let mut found = chain.fetch(db, link)?;
+fn fetch(
+    db: &Connection,
+    batches: &mut Batches<'_>,
+    chain: &Chain,
+    link: Link,
+    keys: Keys,
+) -> Result<Option<(Record, Link)>> {
+    let mut found = batches.fetch(chain, link)?;
     if let (Some((record, _)), Keys::With) = (&mut found, keys) {
         record.key = chain.key(db, link)?;
     }
@@ -109,7 +117,7 @@ pub(crate) fn keyed(
         for (_, key) in keys {
             let link = select.query_row(params![stream, key], |row| Link::at(row, 0));
             let found = match stream.zip(link.optional()?) {
-                Some((stream, link)) => Chain::new(stream).fetch(db, link)?,
+                Some((stream, link)) => Batches::new(db)?.fetch(&Chain::new(stream), link)?,
                 None => None,
             };
             records.push(found.map(|(record, _)| record));

@@ -86,7 +86,7 @@ pub(crate) fn reindex(db: &Connection, old: &Summary, new: &State) -> Result<()>
     Ok(())
 }
 
-/// Saves states. Like an [`Appender`](chain::Appender), it holds its statements.
+/// Saves states. Like an [`Appender`](crate::rows::Appender), it holds its statements.
 pub(crate) struct Journal<'a> {
     db: &'a Connection,
     writer: i32,

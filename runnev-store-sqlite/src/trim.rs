@@ -6,6 +6,7 @@ use rusqlite::{Connection, params};
 
 use crate::chain::{Chain, Link, signed};
 use crate::error::Result;
+use crate::rows::Links;
 use crate::states;
 
 /// The most that one trim frees. Commits wait for it.
@@ -25,12 +26,13 @@ pub(crate) fn trim(db: &Connection, id: &StreamId) -> Result<Trim> {
 /// Deletes some of the batches at or below `floor`.
 pub(crate) fn free(db: &Connection, chain: &Chain, floor: Seq) -> Result<Trim> {
     let (mut batches, mut bytes, mut freed) = (0, 0, None);
+    let mut links = Links::new(db)?;
     loop {
         let entry = chain.entry_above(db, 0)?;
         let mut oldest = Vec::new();
         let mut link = entry;
         while link.seq > freed.unwrap_or(0) {
-            link = match chain.previous(db, link)? {
+            link = match links.previous(chain, link)? {
                 Some(previous) => {
                     oldest.push(link);
                     previous

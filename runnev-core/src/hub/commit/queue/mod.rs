@@ -65,7 +65,8 @@ impl Queue {
         let requests = inner.waiting.entry(stream.id().clone()).or_insert_with(|| {
             inner.ready.push(stream, group_limit);
             self.work.notify_one();
-            VecDeque::new()
+            // Most streams have one request at a time, and room for four is slow to allocate.
+            VecDeque::with_capacity(1)
         });
         requests.push_back(request);
         Ok(answer)
