@@ -99,7 +99,7 @@ fn fetch(
     Ok(found)
 }
 
-/// The batch that each key was stored with. `recent` must be true of what `db` sees.
+/// The batch that each key was stored with. `recent` must match what `db` sees.
 pub(crate) fn keyed(
     db: &Connection,
     keys: &[(StreamId, String)],

@@ -149,7 +149,8 @@ impl Store for SqliteStore {
             return self.reading(find).await;
         }
         // A reader loses its cached pages at every commit. The writer keeps them, and is about to
-        // need these very ones. But it can be waiting for a lock, so it is asked only when it is free.
+        // need these very ones. But it can be waiting for a lock, so it is asked only when it looks
+        // free. If a job slips in first, the answer is later but still right.
         self.writing(move |writer, patience| {
             let _snapshot = writer.begin_read(patience)?;
             read::keyed(&writer.db, &keys, &writer.recent.borrow())

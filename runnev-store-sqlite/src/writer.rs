@@ -77,7 +77,8 @@ impl Writer {
         let caller = Arc::new(());
         let patience = Patience::new(options.lock_timeout, &caller);
         patience.retry(|| prepare(&db))?;
-        // It only makes publishing faster, so a file must open without it, as on a full disk.
+        // Reordering the keys only speeds up publishing, so the file still opens if that fails,
+        // for example on a full disk.
         if let Err(fault) = patience.retry(|| schema::sort_keys_by_text(&db)) {
             let error = fault.about(&options.path);
             tracing::warn!(%error, "could not reorder the idempotency keys; the next start tries again");
@@ -139,7 +140,7 @@ impl Writer {
         Ok(transaction)
     }
 
-    /// Begins a read, during which `recent` is true.
+    /// Begins a read, during which `recent` matches the file.
     pub(crate) fn begin_read(&self, patience: &Patience) -> Result<Transaction<'_>> {
         // Even a read finds the file locked while another process recovers the log.
         patience.retry(|| {

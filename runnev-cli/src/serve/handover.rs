@@ -1,8 +1,8 @@
 //! Takes an HTTP/1 event stream over from hyper once it has nothing to send.
 //!
 //! hyper keeps more than 10 KiB for a connection, mostly buffers that a subscriber does not need
-//! for hours. So hyper sends the head and the backlog, and is then dropped. The module `streaming`
-//! sends the rest.
+//! for hours. So hyper sends the response headers and the backlog, and is then dropped. The module
+//! `streaming` sends the rest.
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -21,7 +21,7 @@ const LINGER_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    /// What was read ahead, as to tell the protocols apart, and is not handed on yet.
+    /// What was read ahead, for example to tell the protocols apart, and is not handed on yet.
     ahead: Vec<u8>,
     stall_timeout: Duration,
     /// Runs while a write waits. Nothing else can notice that: its body is not polled meanwhile.

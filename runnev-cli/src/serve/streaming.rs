@@ -11,8 +11,8 @@ use tokio::io::AsyncWrite;
 use super::handover::Rest;
 use super::socket::Socket;
 
-/// The most that one write gathers, and so the most that a stalled client holds. The hub's send
-/// budget allows for this much, since hyper holds no less.
+/// A write stops gathering frames at either limit, which bounds what a stalled client holds. The
+/// hub's send budget allows for this much, since hyper holds no less.
 const MAX_FRAMES: usize = 16;
 const MAX_BYTES: usize = 256 << 10;
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";

@@ -1,4 +1,4 @@
-//! What tells that a grant is revoked.
+//! The signal that a grant has been revoked.
 
 use std::panic::AssertUnwindSafe;
 
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
 pub(crate) enum Revocation {
-    /// An API key's, which all of its subscriptions and those of its tokens have in common.
+    /// The revocation of an API key, shared by its subscriptions and by those of its tokens.
     OfKey(CancellationToken),
     Other(Shared<BoxFuture<'static, ()>>),
 }
@@ -27,7 +27,7 @@ impl Revocation {
         }
     }
 
-    /// Completes when it happens.
+    /// Completes when the grant is revoked.
     pub(crate) fn signal(&self) -> BoxFuture<'static, ()> {
         match self {
             // It is polled at every delivery, and a poll takes the token's lock. With a token of

@@ -171,7 +171,7 @@ pub(super) async fn read_body<B: http_body::Body>(
             bytes.reserve(data.remaining());
             share.grow_to(bytes.capacity())?;
             bytes.put(data);
-            // Waiting to be told so would cost every publish another poll, and a timer. The
+            // Polling again for the end of the body would cost every publish a timer. The
             // length counts too, since h2 before 0.4.10 says that an aborted body has ended.
             if body.is_end_stream() && declared == Some(bytes.len() as u64) {
                 return Ok(bytes);

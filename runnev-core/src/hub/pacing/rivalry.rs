@@ -6,8 +6,8 @@
 //!
 //! If the rival is busy too, racing for every commit would waste half of all attempts. So a node that
 //! has had a whole turn stands back for a turn: at once if it is still losing commits to that rival,
-//! and otherwise a turn after its last loss, which is when the rival comes back. A node that publishes
-//! only now and then never has a whole turn, so it never stands back.
+//! and otherwise a turn after its last loss, which is when the rival comes back. Standing back only
+//! delays the next commit, so it costs nothing to a node that publishes less often than once a turn.
 
 use std::time::Duration;
 
