@@ -156,9 +156,11 @@ impl MessageBody for Chunks {
         }
         // A piece ends with a message if it can, for middleware and tests that look at each piece.
         let mut pairs = self.rest[..PIECE_BYTES].windows(2);
-        let is_event_stream = self.size == BodySize::Stream;
-        let end = is_event_stream.then(|| pairs.rposition(|pair| pair == b"\n\n"));
-        let end = end.flatten();
+        let end = if self.size == BodySize::Stream {
+            pairs.rposition(|pair| pair == b"\n\n")
+        } else {
+            None
+        };
         let piece = self.rest.split_to(end.map_or(PIECE_BYTES, |end| end + 2));
         Poll::Ready(Some(Ok(piece)))
     }

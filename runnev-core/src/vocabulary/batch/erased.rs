@@ -6,7 +6,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Batch, EventScan};
+use super::{Batch, EventArray, EventScan};
 
 impl Batch {
     /// The events of a batch as it is stored, each with its index among those that were published.
@@ -19,17 +19,15 @@ impl Batch {
     pub(crate) fn without_events(&self, goes: impl Fn(&str) -> bool) -> Option<(String, u64)> {
         // A scan just stops where an array is malformed, and the rest must not be dropped.
         serde_json::from_str::<Vec<IgnoredAny>>(self.json()).ok()?;
-        let events = self.numbered_events();
-        let (mut kept, mut next_index, mut count) = (Vec::new(), 0, 0);
-        for (index, event) in events {
+        let (mut kept, mut count) = (EventArray::default(), 0);
+        for (index, event) in EventScan::over(self.json()) {
             if goes(event) {
                 count += 1;
             } else {
-                kept.push(" ".repeat(index - next_index) + event);
-                next_index = index + 1;
+                kept.push_at(index, event);
             }
         }
-        Some((format!("[{}]", kept.join(",")), count))
+        Some((kept.finish().unwrap_or_else(|| "[]".into()), count))
     }
 }
 

@@ -1,3 +1,4 @@
+mod array;
 mod erased;
 mod scan;
 
@@ -8,6 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use self::array::EventArray;
 pub(crate) use self::scan::EventScan;
 use super::{Checkpoint, Effort, Error, ErrorKind, Filter, Seq, Timestamp, json};
 
@@ -72,16 +74,10 @@ impl Batch {
         ts: Timestamp,
         events: impl Iterator<Item = &'a str>,
     ) -> Option<Self> {
-        let mut array = String::new();
-        for event in events {
-            array.push(if array.is_empty() { '[' } else { ',' });
-            array.push_str(event);
-        }
-        (!array.is_empty()).then(|| Self {
-            seq,
-            ts,
-            events: (array + "]").into(),
-        })
+        let mut array = EventArray::default();
+        events.for_each(|event| array.push(event));
+        let events = array.finish()?.into();
+        Some(Self { seq, ts, events })
     }
 
     /// The batch with only the events that `filter` keeps, if there are any. It is for batches
@@ -97,22 +93,20 @@ impl Batch {
         if filter.is_empty() {
             return Some(self);
         }
-        let (mut array, mut next_index) = (String::new(), 0);
+        let mut array = EventArray::default();
         for (index, event) in EventScan::over(&self.events) {
             effort.parsed(event.len());
             if filter.keeps_counting(event, effort) {
-                array.push(if array.is_empty() { '[' } else { ',' });
-                let spaces = if keeps_indexes { index - next_index } else { 0 };
-                array.extend(std::iter::repeat_n(' ', spaces));
-                array.push_str(event);
-                next_index = index + 1;
+                if keeps_indexes {
+                    array.push_at(index, event);
+                } else {
+                    array.push(event);
+                }
             }
             effort.rest().await;
         }
-        (!array.is_empty()).then(|| Self {
-            events: (array + "]").into(),
-            ..self
-        })
+        let events = array.finish()?.into();
+        Some(Self { events, ..self })
     }
 }
 
