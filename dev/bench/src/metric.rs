@@ -83,8 +83,34 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
+/// Each metric's median over `runs` of one workload.
+pub(crate) fn medians(runs: &[Figures]) -> Figures {
+    let median_of = |wanted: Metric| {
+        let figures = runs
+            .iter()
+            .flatten()
+            .filter(|(metric, _)| *metric == wanted);
+        median(figures.map(|&(_, value)| value).collect())
+    };
+    let metrics = runs.first().into_iter().flatten();
+    Vec::from_iter(metrics.map(|&(metric, _)| (metric, median_of(metric))))
+}
+
 /// The least of `values` that `percent` of them stay within.
 pub(crate) fn percentile<T: Copy + Ord>(values: &mut [T], percent: usize) -> Option<T> {
     let rank = (values.len() * percent).div_ceil(100).checked_sub(1)?;
     Some(*values.select_nth_unstable(rank).1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Metric::{Batches, PeakMemory};
+    use super::*;
+
+    #[test]
+    fn each_metric_gets_its_own_median() {
+        let run = |rate, peak| vec![(Batches, rate), (PeakMemory, peak)];
+        let runs = [run(9.0, 20.0), run(1.0, 30.0), run(5.0, 10.0)];
+        assert_eq!(medians(&runs), run(5.0, 20.0));
+    }
 }

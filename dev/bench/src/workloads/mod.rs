@@ -18,15 +18,17 @@ use anyhow::Result;
 pub(crate) use archives::Archives;
 
 use crate::load::Keys;
-use crate::metric::Figures;
+use crate::metric::{Figures, medians};
 use crate::options::Options;
 use crate::plan::{Contender, Workload};
 use crate::servers::Site;
 use crate::system::Cores;
 
 const WRITERS: usize = 64;
+/// A replay can be over in a tenth of a second, so a single one mostly measures the machine's noise.
+const REPLAYS_IN_A_ROUND: usize = 5;
 
-/// One workload on one server, once.
+/// One workload on one server, in one round.
 pub(crate) struct Run<'a> {
     pub(crate) options: &'a Options,
     pub(crate) cores: &'a Cores,
@@ -37,6 +39,18 @@ pub(crate) struct Run<'a> {
 
 impl Run<'_> {
     pub(crate) async fn measure(&self) -> Result<Figures> {
+        let times = match self.workload {
+            Workload::Replay | Workload::Restart | Workload::CatchUp => REPLAYS_IN_A_ROUND,
+            _ => 1,
+        };
+        let mut runs = Vec::new();
+        for _ in 0..times {
+            runs.push(self.measure_once().await?);
+        }
+        Ok(medians(&runs))
+    }
+
+    async fn measure_once(&self) -> Result<Figures> {
         use Workload::*;
         let site = &Site::new(self).await?;
         let spread = self.size(1000);
