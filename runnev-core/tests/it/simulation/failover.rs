@@ -20,8 +20,9 @@ use super::world::{Report, World, chance, pause, pick, up_to};
 use crate::support::frames;
 
 const STORM: Duration = Duration::from_secs(4);
-/// Long enough to page through a whole log, two batches at a time.
-const CALM: Duration = Duration::from_secs(12);
+const SHORTEST_CALM: Duration = Duration::from_secs(12);
+/// A reader may have to page through the whole log, two batches at a time, from a slow store.
+const CALM_FOR_A_BATCH: Duration = Duration::from_millis(100);
 
 pub(super) async fn run() -> Report {
     let world = World::new(Some(Lineage::default()));
@@ -39,7 +40,8 @@ pub(super) async fn run() -> Report {
     world.lock().is_calm = true;
     world.lock().fault_rate = 0;
     actors.join_all().await;
-    sleep(CALM).await;
+    let batches = world.lock().lineage.as_ref().unwrap().batches_stored();
+    sleep(SHORTEST_CALM.max(CALM_FOR_A_BATCH * batches)).await;
     over.cancel();
     readers.join_all().await;
     let mut shared = world.lock();

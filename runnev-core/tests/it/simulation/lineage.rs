@@ -46,6 +46,10 @@ impl Lineage {
         Ok(())
     }
 
+    pub(super) fn batches_stored(&self) -> u32 {
+        self.batches.len().try_into().unwrap()
+    }
+
     fn head(&self, id: &StreamId) -> Checkpoint {
         self.heads.get(id).copied().unwrap_or_default()
     }
@@ -120,6 +124,9 @@ impl<'a> Witness<'a> {
     #[track_caller]
     fn check(&self, told: impl std::fmt::Debug, is_true: impl FnOnce(&Lineage) -> bool) {
         let (id, at, time) = (&self.id, self.at, self.world.began.elapsed());
+        if std::env::var_os("RUNNEV_SEED").is_some() {
+            println!("{time:?} a reader of {id} at {at:?} gets {told:?}");
+        }
         let is_true = is_true(self.world.lock().lineage.as_ref().unwrap());
         assert!(
             is_true,
