@@ -7,6 +7,7 @@ use runnev_core::store::{
 };
 use runnev_core::{Seq, StreamId};
 
+use super::is_replaying;
 use super::model::Phase;
 use super::world::{World, chance};
 
@@ -83,7 +84,7 @@ impl World {
             Some(lineage) => lineage.apply(streams, &change),
             None => model.apply(&change, shared.is_dense, latest_time),
         };
-        if std::env::var_os("RUNNEV_SEED").is_some() {
+        if is_replaying() {
             let (at, phase) = (self.began.elapsed(), model.mark());
             let batches: Vec<_> = change.records.iter().map(|r| (r.seq, &r.events)).collect();
             println!("{at:?} {id} #{phase} {:?} {batches:?}", model.now());

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::is_replaying;
 use super::lineage::{Lineage, Witness};
 use super::readers::goes_on;
 use super::scenario::BreakCycles;
@@ -214,7 +215,7 @@ async fn by_sse(world: &World, target: &str, last_id: &mut String, witness: &mut
     while let Some(chunk) = body.frame().await {
         let chunk = chunk.unwrap().into_data().unwrap();
         for frame in frames(std::str::from_utf8(&chunk).unwrap()) {
-            if std::env::var_os("RUNNEV_SEED").is_some() {
+            if is_replaying() {
                 println!("{:?} {target} sends {frame:?}", world.began.elapsed());
             }
             frame.id.inspect(|id| last_id.clone_from(id));

@@ -9,6 +9,7 @@ use runnev_core::{Checkpoint, Seq, StreamId};
 use tokio::time::Instant;
 
 use super::disk::Streams;
+use super::is_replaying;
 use super::world::World;
 
 #[derive(Default)]
@@ -77,7 +78,7 @@ impl World {
         }
         lineage.failed_over_at = Some(Instant::now());
         lineage.failovers += 1;
-        if std::env::var_os("RUNNEV_SEED").is_some() {
+        if is_replaying() {
             println!(
                 "{:?} fails over to {:?}",
                 self.began.elapsed(),
@@ -124,7 +125,7 @@ impl<'a> Witness<'a> {
     #[track_caller]
     fn check(&self, told: impl std::fmt::Debug, is_true: impl FnOnce(&Lineage) -> bool) {
         let (id, at, time) = (&self.id, self.at, self.world.began.elapsed());
-        if std::env::var_os("RUNNEV_SEED").is_some() {
+        if is_replaying() {
             println!("{time:?} a reader of {id} at {at:?} gets {told:?}");
         }
         let is_true = is_true(self.world.lock().lineage.as_ref().unwrap());

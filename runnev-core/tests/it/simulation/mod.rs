@@ -70,6 +70,11 @@ fn seeds() -> Range<u64> {
     }
 }
 
+/// Whether one seed is being replayed, so that what happens in it should be printed.
+fn is_replaying() -> bool {
+    std::env::var_os("RUNNEV_SEED").is_some()
+}
+
 fn simulate(seed: u64) -> Report {
     let run = catch_unwind(|| {
         fastrand::seed(seed);
