@@ -15,19 +15,28 @@ CREATE TABLE IF NOT EXISTS runnev_streams (
     KEY by_due_at (due_at)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
+-- A row has the batches from `first_seq` to `seq`: one, or up to 32 small ones of one commit. Their
+-- events follow one another, and `heads` has each one's time, length, key and blob.
+--
 -- A large batch takes several rows, so that no statement exceeds max_allowed_packet. `size` is that
--- of all its parts, and only part 0 has the key.
+-- of the events in all parts, and only part 0 has the heads.
 CREATE TABLE IF NOT EXISTS runnev_batches (
+    stream    VARBINARY(511) NOT NULL,
+    seq       BIGINT NOT NULL,
+    part      INT NOT NULL,
+    first_seq BIGINT NOT NULL,
+    size      BIGINT NOT NULL,
+    heads     BLOB NOT NULL,
+    events    MEDIUMBLOB NOT NULL,
+    PRIMARY KEY (stream, seq, part)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+
+-- `seq` is that of the row which has the key's newest batch.
+CREATE TABLE IF NOT EXISTS runnev_keys (
     stream          VARBINARY(511) NOT NULL,
+    idempotency_key VARBINARY(255) NOT NULL,
     seq             BIGINT NOT NULL,
-    part            INT NOT NULL,
-    ts              BIGINT NOT NULL,
-    size            BIGINT NOT NULL,
-    idempotency_key VARBINARY(255),
-    hub_blob        VARBINARY(255) NOT NULL,
-    events          MEDIUMBLOB NOT NULL,
-    PRIMARY KEY (stream, seq, part),
-    KEY by_key (stream, idempotency_key)
+    PRIMARY KEY (stream, idempotency_key)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 -- Which streams the last few seconds' commits have changed.

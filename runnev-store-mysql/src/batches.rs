@@ -1,43 +1,43 @@
-//! The table `runnev_batches`, in which a record takes one row for each of its parts.
+//! The table `runnev_batches`, whose rows are [packs](crate::pack) of records.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use runnev_core::store::{Bound, Range, Record, Rewrite, Slice, StoreError, Trim};
-use runnev_core::{MAX_SEQ, Seq, StreamId, Timestamp};
-use runnev_store_sql::Sender;
+use runnev_core::{MAX_SEQ, Seq, StreamId};
 
 use crate::connection::Connection;
 use crate::error::Failure;
+use crate::pack::{self, MAX_RECORDS};
 use crate::pool::{BEGIN, COMMIT, ONE_SNAPSHOT, Pool};
-use crate::rows::{Row, within_budget};
+use crate::rows::Row;
 use crate::sql::{Sql, Statement, sql};
-use crate::{streams, watch};
+use crate::{keys, streams};
 
-const SELECT: &str = "SELECT stream, seq, part, ts, idempotency_key, hub_blob, events
+pub(crate) const SELECT: &str = "SELECT stream, seq, part, first_seq, heads, events
     FROM runnev_batches FORCE INDEX (PRIMARY) WHERE";
 /// Only this form of `DELETE` takes an index. A scan would wait for other transactions' rows.
 pub(crate) const DELETE: &str = "DELETE b FROM runnev_batches b FORCE INDEX (PRIMARY) WHERE";
+const LOCK: &str = ") ORDER BY seq, part FOR UPDATE";
 
 const TRIM_RECORDS: usize = 2000;
 const TRIM_BYTES: usize = 32 << 20;
 
-/// Inserts `records`, but for the last rows. It returns their statement, to be sent with the commit.
+/// Inserts `packs`, but for the last rows. It returns their statement, to be sent with the commit.
 pub(crate) async fn insert(
     connection: &mut Connection,
-    records: &[(&StreamId, &Record)],
+    packs: &[(&StreamId, &[Record])],
 ) -> Result<Statement, Failure> {
     let statement = |rows| Statement::list(sql!("INSERT INTO runnev_batches VALUES "), rows, "");
     let part_bytes = connection.value_bytes();
     let mut rows = Vec::new();
     let mut bytes = 0;
-    for (stream, record) in records {
-        for part in 0..record.events.len().div_ceil(part_bytes).max(1) {
+    for (stream, records) in packs {
+        for row in pack::rows(stream, records, part_bytes) {
             if bytes >= part_bytes {
                 let full = statement(std::mem::take(&mut rows));
                 connection.run(&[full]).await?;
                 bytes = 0;
             }
-            let row = values(stream, record, part, part_bytes);
             bytes += row.len();
             rows.push(row);
         }
@@ -45,92 +45,50 @@ pub(crate) async fn insert(
     Ok(statement(rows))
 }
 
-fn values(stream: &StreamId, record: &Record, part: usize, part_bytes: usize) -> Sql {
-    let events = record.events.chunks(part_bytes).nth(part);
-    sql!(
-        "(?,?,?,?,?,?,?,?)",
-        stream,
-        record.seq,
-        part,
-        record.ts.as_millis(),
-        record.events.len(),
-        record.key.as_deref().filter(|_| part == 0),
-        record.blob,
-        events.unwrap_or_default(),
-    )
-}
-
-/// Joins the parts of each record. The rows are in the order of the primary key.
-///
-/// A missing or edited part is left for the hub to find, by the record's checksum. An error here
-/// would also withhold the sound records around it.
-fn assemble(rows: Vec<Row>) -> Result<Vec<(StreamId, Record)>, StoreError> {
-    let mut records = Vec::<Part>::new();
-    for row in rows {
-        let mut part = Part::read(row)?;
-        if part.number == 0 {
-            records.push(part);
-        } else if let Some(first) = records.last_mut()
-            && (&first.stream, first.record.seq) == (&part.stream, part.record.seq)
-        {
-            first.events.append(&mut part.events);
-        }
-    }
-    Ok(records.into_iter().map(Part::into_record).collect())
-}
-
-struct Part {
-    stream: StreamId,
-    number: usize,
-    /// Everything but the events.
-    record: Record,
-    events: Vec<u8>,
-}
-
-impl Part {
-    fn read(mut row: Row) -> Result<Self, StoreError> {
-        let stream = row.get()?;
-        let seq = row.get()?;
-        let number = row.get()?;
-        let ts = Timestamp::from_millis(row.get()?);
-        let key = row.optional()?;
-        let mut record = Record::new(seq, ts, Vec::new(), row.bytes()?);
-        record.key = key;
-        Ok(Self {
-            stream,
-            number,
-            record,
-            events: row.bytes()?,
-        })
-    }
-
-    fn into_record(mut self) -> (StreamId, Record) {
-        self.record.events = self.events.into();
-        (self.stream, self.record)
-    }
-}
-
-/// Gives the number and the size of each record that meets `condition`, in which `s` is the state.
+/// Lists the packs that meet `condition`, in which `s` is the state, for [`covering`].
 fn sizes(stream: &StreamId, condition: Sql, order: &str, limit: usize) -> Statement {
-    const SIZES: &str = "SELECT b.seq, b.size
+    const SIZES: &str = "SELECT b.first_seq, b.seq, b.size
         FROM runnev_streams s STRAIGHT_JOIN runnev_batches b FORCE INDEX (PRIMARY)
         WHERE s.stream = ? AND b.stream = ? AND b.part = 0 AND ? ORDER BY b.seq ? LIMIT ?";
     sql!(SIZES, stream, stream, condition, sql!(order), limit).into()
 }
 
-/// Reads the sizes first, so that the server sends no events beyond the budget.
+/// The first packs that have `limit` records or `max_bytes` of events among the `wanted`.
+fn covering(
+    sizes: Vec<Row>,
+    wanted: &std::ops::Range<Seq>,
+    (limit, max_bytes): (usize, usize),
+) -> Result<Vec<Seq>, StoreError> {
+    let (mut seqs, mut count, mut bytes) = (Vec::new(), 0, 0_usize);
+    for mut row in sizes {
+        let (first, last, size): (Seq, Seq, usize) = (row.get()?, row.get()?, row.get()?);
+        seqs.push(last);
+        count += (first.max(wanted.start)..last.saturating_add(1).min(wanted.end))
+            .take(limit)
+            .count();
+        if wanted.contains(&first) && wanted.contains(&last) {
+            bytes = bytes.saturating_add(size);
+        }
+        if count >= limit || bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(seqs)
+}
+
+/// Reads the sizes first, so that the server sends little beyond the budget.
 pub(crate) async fn read(
     pool: &Pool,
     stream: &StreamId,
     range: Range,
 ) -> Result<Slice, StoreError> {
     let (after, before, order) = match range.from {
-        Bound::After(seq) => (seq, MAX_SEQ + 1, "ASC"),
-        Bound::Before(seq) => (0, seq, "DESC"),
+        Bound::After(seq) => (seq.min(MAX_SEQ), MAX_SEQ + 1, "ASC"),
+        Bound::Before(seq) => (0, seq.min(MAX_SEQ + 1), "DESC"),
     };
     // With `GREATEST(s.floor, ?)`, MySQL would scan the stream from its first record.
-    const BETWEEN: &str = "b.seq > s.floor AND b.seq > ? AND b.seq < ?";
-    let between = sql!(BETWEEN, after, before);
+    const BETWEEN: &str = "b.seq > s.floor AND b.seq > ? AND b.seq < ? AND b.first_seq < ?";
+    let between = sql!(BETWEEN, after, before + MAX_RECORDS, before);
     let opening = [
         ONE_SNAPSHOT.into(),
         BEGIN.into(),
@@ -138,7 +96,11 @@ pub(crate) async fn read(
         sizes(stream, between, order, range.limit),
     ];
     let (lease, [_, _, mut state, sizes]) = pool.begin(&opening).await?;
-    let seqs = within_budget(sizes, range.max_bytes)?;
+    let state = state.pop().map(streams::read).transpose()?;
+    let state = state.map(|(_, state)| state);
+    let floor = state.as_ref().map_or(0, |state| state.floor);
+    let wanted = after.max(floor).saturating_add(1)..before;
+    let seqs = covering(sizes, &wanted, (range.limit, range.max_bytes))?;
     let select = match seqs.iter().min().zip(seqs.iter().max()) {
         Some((low, high)) => {
             const RANGE: &str = "? stream = ? AND seq BETWEEN ? AND ? ORDER BY seq, part";
@@ -147,80 +109,81 @@ pub(crate) async fn read(
         None => Statement::default(),
     };
     let [rows, _] = lease.finish(&[select, COMMIT.into()]).await?;
-    let mut records = Vec::from_iter(assemble(rows)?.into_iter().map(|(_, record)| record));
+    let records = pack::assemble(rows)?.into_iter().flat_map(|(_, it)| it);
+    let mut records = Vec::from_iter(records.filter(|it| wanted.contains(&it.seq)));
     if matches!(range.from, Bound::Before(_)) {
         records.reverse();
     }
-    let state = state.pop().map(streams::read).transpose()?;
-    Ok(Slice::new(state.map(|(_, state)| state), records))
+    let records = range.collect(records.into_iter().map(Ok::<_, StoreError>))?;
+    Ok(Slice::new(state, records))
 }
 
-pub(crate) async fn find_keys(
-    pool: &Pool,
-    sender: &Sender,
-    keys: &[(StreamId, String)],
-) -> Result<Vec<Option<Record>>, StoreError> {
-    // A key stays on its older records. They are trimmed first, so none of them comes back.
-    const FIND: &str =
-        "SELECT stream, idempotency_key, seq FROM runnev_batches FORCE INDEX (by_key)
-        WHERE (stream, idempotency_key) IN (";
-    let pairs = keys.iter().map(|(id, key)| sql!("(?,?)", id, key.as_str()));
-    let find = Statement::list(sql!(FIND), pairs, ")");
-    let (lease, [rows]) = pool.begin(&[find]).await?;
-    let mut newest = HashMap::<(StreamId, String), Seq>::new();
-    for mut row in rows {
-        let seq = newest.entry((row.get()?, row.get()?)).or_default();
-        *seq = row.get::<Seq>()?.max(*seq);
-    }
-    if newest.is_empty() {
-        lease.release();
-        return Ok(vec![None; keys.len()]);
-    }
-
-    let places = newest.iter().map(|((id, _), seq)| sql!("(?,?)", id, seq));
-    let head = sql!("? (stream, seq) IN (", sql!(SELECT));
-    let select = Statement::list(head, places, ") ORDER BY stream, seq, part");
-    // The hub acknowledges what is found, and InnoDB shows a commit before it has flushed it.
-    // A commit of our own flushes the earlier ones.
-    let flush = watch::announce(vec![sender.nothing()]);
-    let [rows, _] = lease.finish(&[select, flush]).await?;
-    let mut found = HashMap::new();
-    for (stream, record) in assemble(rows)? {
-        found.insert((stream, record.key.clone().unwrap_or_default()), record);
-    }
-    Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
-}
-
-fn of_records(verb: &str, stream: &StreamId, seqs: Vec<Sql>, tail: &str) -> Statement {
+fn of_packs<'a>(
+    verb: &str,
+    stream: &StreamId,
+    seqs: impl IntoIterator<Item = &'a Seq>,
+    tail: &str,
+) -> Statement {
     let head = sql!("? stream = ? AND seq IN (", sql!(verb), stream);
-    Statement::list(head, seqs, tail)
+    Statement::list(head, seqs.into_iter().map(|seq| sql!("?", seq)), tail)
 }
 
-/// Takes no lock that a commit needs.
+/// Locks no stream, so that commits go on meanwhile.
 pub(crate) async fn trim(pool: &Pool, stream: &StreamId) -> Result<Trim, StoreError> {
-    let sizes = sizes(stream, sql!("b.seq <= s.floor"), "ASC", TRIM_RECORDS + 1);
-    let (mut lease, [sizes]) = pool.begin(&[sizes]).await?;
-    let found = sizes.len();
-    let mut seqs = within_budget(sizes, TRIM_BYTES)?;
-    seqs.truncate(TRIM_RECORDS);
-    let Some(&last) = seqs.last() else {
+    const FLOOR: &str = "SELECT floor FROM runnev_streams WHERE stream = ?";
+    let floor_of = |mut rows: Vec<Row>| rows.pop().map_or(Ok(0), |mut row| row.get::<Seq>());
+    // The floor is read last, so it is at least the one that the packs were chosen by.
+    let below = sql!(
+        "b.seq < s.floor + ? AND b.first_seq <= s.floor",
+        MAX_RECORDS
+    );
+    let opening = [
+        sizes(stream, below, "ASC", TRIM_RECORDS + 1),
+        sql!(FLOOR, stream).into(),
+    ];
+    let (mut lease, [sizes, floor]) = pool.begin(&opening).await?;
+    let (found, floor) = (sizes.len(), floor_of(floor)?);
+    let seqs = covering(
+        sizes,
+        &(0..floor.saturating_add(1)),
+        (TRIM_RECORDS, TRIM_BYTES),
+    )?;
+    if seqs.is_empty() {
         lease.release();
         return Ok(Trim::Done);
-    };
-    let numbers = seqs.iter().map(|seq| sql!("?", seq)).collect();
-    // The stream may have been removed and made again since, with new records at these numbers.
-    const IS_BELOW_FLOOR: &str = "SELECT 1 FROM runnev_streams WHERE stream = ? AND floor >= ?";
+    }
+
+    // Only a pack that reaches above the floor has events to keep.
+    let select = format!(
+        "SELECT stream, seq, part, first_seq, heads, IF(seq > {floor}, events, '')
+        FROM runnev_batches FORCE INDEX (PRIMARY) WHERE"
+    );
     let statements = [
         BEGIN.into(),
-        of_records(DELETE, stream, numbers, ")"),
-        sql!(IS_BELOW_FLOOR, stream, last).into(),
+        of_packs(&select, stream, &seqs, LOCK),
+        of_packs(DELETE, stream, &seqs, ")"),
+        sql!(FLOOR, stream).into(),
     ];
-    let [_, _, is_below_floor] = lease.connection()?.run(&statements).await?;
-    if is_below_floor.is_empty() {
+    let [_, rows, _, new_floor] = lease.connection()?.run(&statements).await?;
+    // The stream may have been removed and made again since, with new records at these numbers.
+    if floor_of(new_floor)? < floor {
         lease.finish(&["ROLLBACK".into()]).await?;
         return Ok(Trim::More);
     }
-    lease.finish(&[COMMIT.into()]).await?;
+    let packs = pack::assemble(rows)?;
+    let (mut rests, mut unused_keys) = (Vec::new(), Vec::new());
+    for (_, records) in &packs {
+        let (gone, kept) = records.split_at(records.partition_point(|it| it.seq <= floor));
+        let gone = gone
+            .iter()
+            .filter(|it| kept.iter().all(|kept| kept.key != it.key));
+        unused_keys.extend(keys::rows(stream, pack::seq_of(records), gone));
+        rests.extend((!kept.is_empty()).then_some((stream, kept)));
+    }
+    let rest = insert(lease.connection()?, &rests).await?;
+    lease
+        .finish(&[rest, keys::delete(unused_keys), COMMIT.into()])
+        .await?;
     Ok(match found > seqs.len() {
         true => Trim::More,
         false => Trim::Done,
@@ -233,31 +196,53 @@ pub(crate) async fn rewrite(
     stream: &StreamId,
     rewrites: &[Rewrite],
 ) -> Result<Vec<bool>, StoreError> {
-    let seqs = rewrites.iter().map(|it| sql!("?", it.seq)).collect();
-    let lock = of_records(SELECT, stream, seqs, ") ORDER BY seq, part FOR UPDATE");
-    let (mut lease, [_, rows]) = pool.begin(&[BEGIN.into(), lock]).await?;
-    let stored = assemble(rows)?.into_iter();
-    let mut stored: HashMap<_, _> = stored.map(|(_, record)| (record.seq, record)).collect();
-
-    let mut applied = Vec::new();
-    let mut records = Vec::new();
-    for rewrite in rewrites {
-        let old = stored.remove(&rewrite.seq);
-        let old = old.filter(|record| record.events == rewrite.expected);
-        applied.push(old.is_some());
-        if let Some(mut record) = old {
-            record.events = rewrite.events.clone();
-            record.blob = rewrite.blob.clone();
-            records.push(record);
-        }
+    const SPANS: &str = "SELECT first_seq, seq FROM runnev_batches FORCE INDEX (PRIMARY) WHERE";
+    let wanted = BTreeSet::from_iter(rewrites.iter().map(|it| it.seq));
+    let near = wanted
+        .iter()
+        .flat_map(|&seq| seq..seq.saturating_add(MAX_RECORDS));
+    let spans = of_packs(SPANS, stream, &BTreeSet::from_iter(near), ") AND part = 0");
+    let (mut lease, [_, spans]) = pool.begin(&[BEGIN.into(), spans]).await?;
+    let mut seqs = Vec::new();
+    for mut row in spans {
+        let (first, last): (Seq, Seq) = (row.get()?, row.get()?);
+        seqs.extend(
+            wanted
+                .range(first..)
+                .next()
+                .filter(|&&it| it <= last)
+                .map(|_| last),
+        );
     }
-    let seqs = records.iter().map(|it| sql!("?", it.seq)).collect();
     let connection = lease.connection()?;
-    connection
-        .run(&[of_records(DELETE, stream, seqs, ")")])
+    let [rows] = connection
+        .run(&[of_packs(SELECT, stream, &seqs, LOCK)])
         .await?;
-    let records = Vec::from_iter(records.iter().map(|record| (stream, record)));
-    let rest = insert(connection, &records).await?;
+    let mut packs = pack::assemble(rows)?;
+
+    let mut stored = HashMap::new();
+    for (_, records) in &mut packs {
+        let seq = pack::seq_of(records);
+        stored.extend(records.iter_mut().map(|it| (it.seq, (seq, it))));
+    }
+    let mut changed = BTreeSet::new();
+    let apply = |rewrite: &Rewrite| {
+        let old = stored.remove(&rewrite.seq);
+        let Some((pack, record)) = old.filter(|(_, it)| it.events == rewrite.expected) else {
+            return false;
+        };
+        record.events = rewrite.events.clone();
+        record.blob = rewrite.blob.clone();
+        changed.insert(pack);
+        true
+    };
+    let applied = rewrites.iter().map(apply).collect();
+    packs.retain(|(_, records)| changed.contains(&pack::seq_of(records)));
+    connection
+        .run(&[of_packs(DELETE, stream, &changed, ")")])
+        .await?;
+    let packs = Vec::from_iter(packs.iter().map(|(stream, records)| (stream, &records[..])));
+    let rest = insert(connection, &packs).await?;
     lease.finish(&[rest, COMMIT.into()]).await?;
     Ok(applied)
 }

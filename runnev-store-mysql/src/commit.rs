@@ -10,7 +10,7 @@ use runnev_store_sql::Sender;
 use crate::error::{DEADLOCK, DUPLICATE_KEY, Failure};
 use crate::pool::{COMMIT, Pool};
 use crate::sql::{Statement, sql};
-use crate::{batches, locks, outbox, streams, watch};
+use crate::{batches, keys, locks, outbox, pack, streams, watch};
 
 const ATTEMPTS: usize = 5;
 
@@ -73,11 +73,11 @@ async fn transact<'a>(
 ) -> Result<HashSet<&'a StreamId>, Stopped> {
     let locked = locks::lock(pool, changes).await;
     let (mut lease, changes) = locked.map_err(Stopped::RolledBack)?;
-    let mut records = Vec::new();
+    let mut packs = Vec::new();
     for change in &changes {
-        records.extend(change.records.iter().map(|record| (&change.stream, record)));
+        packs.extend(pack::packs_of(&change.records).map(|pack| (&change.stream, pack)));
     }
-    let last_records = async { batches::insert(lease.connection()?, &records).await };
+    let last_records = async { batches::insert(lease.connection()?, &packs).await };
     let last_records = last_records.await.map_err(Stopped::RolledBack)?;
 
     let receipts = changes.iter().flat_map(|change| &change.receipts);
@@ -87,7 +87,9 @@ async fn transact<'a>(
         write_states("INSERT", &changes, |change| change.expected.is_none()),
         write_states("REPLACE", &changes, |change| change.expected.is_some()),
         last_records,
+        keys::insert(&packs),
         remove(batches::DELETE, &changes),
+        remove(keys::DELETE, &changes),
         remove(DELETE_STREAMS, &changes),
         outbox::delete(receipts.copied()),
         watch::announce(sender.changed(changed, watch::MAX_MESSAGE_BYTES)),

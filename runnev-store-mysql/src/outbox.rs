@@ -6,7 +6,7 @@ use runnev_core::store::{Backlog, Bytes, OutboxRow, StoreError};
 use runnev_core::{Name, StreamId};
 
 use crate::pool::{BEGIN, COMMIT, ONE_SNAPSHOT, Pool};
-use crate::rows::{Row, within_budget};
+use crate::rows::Row;
 use crate::sql::{Sql, Statement, sql};
 
 /// The events, cut where they are already too long to be valid.
@@ -146,4 +146,19 @@ pub(crate) async fn rewrite(
     let statements = [change, "SET @events = NULL".into(), COMMIT.into()];
     lease.finish(&statements).await?;
     Ok(is_unchanged)
+}
+
+/// Takes rows of an id and a size, and gives the ids up to the one that brings the sizes to
+/// `max_bytes`.
+fn within_budget(rows: Vec<Row>, max_bytes: usize) -> Result<Vec<i64>, StoreError> {
+    let mut ids = Vec::new();
+    let mut bytes = 0_usize;
+    for mut row in rows {
+        ids.push(row.get()?);
+        bytes = bytes.saturating_add(row.get()?);
+        if bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(ids)
 }

@@ -53,18 +53,3 @@ fn unexpected_null() -> StoreError {
 pub(crate) fn column<T: FromStr>(rows: Vec<Row>) -> Result<Vec<T>, StoreError> {
     rows.into_iter().map(|mut row| row.get()).collect()
 }
-
-/// Takes rows of an id and a size, and gives the ids up to the one that brings the sizes to
-/// `max_bytes`.
-pub(crate) fn within_budget(rows: Vec<Row>, max_bytes: usize) -> Result<Vec<i64>, StoreError> {
-    let mut ids = Vec::new();
-    let mut bytes = 0_usize;
-    for mut row in rows {
-        ids.push(row.get()?);
-        bytes = bytes.saturating_add(row.get()?);
-        if bytes >= max_bytes {
-            break;
-        }
-    }
-    Ok(ids)
-}

@@ -48,7 +48,8 @@ async fn run(pool: &Pool) -> Result<(), Failure> {
 async fn check_engines(pool: &Pool) -> Result<(), StoreError> {
     const OTHERS: &str = "SELECT TABLE_NAME FROM information_schema.TABLES
         WHERE TABLE_SCHEMA = DATABASE() AND ENGINE <> 'InnoDB'
-        AND TABLE_NAME IN ('runnev_streams', 'runnev_batches', 'runnev_hints', 'runnev_outbox')";
+        AND TABLE_NAME IN
+            ('runnev_streams', 'runnev_batches', 'runnev_keys', 'runnev_hints', 'runnev_outbox')";
     match column::<String>(pool.query(OTHERS).await?)?.pop() {
         None => Ok(()),
         Some(table) => Err(misconfigured(format!(

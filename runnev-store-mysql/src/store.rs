@@ -9,7 +9,7 @@ use runnev_store_sql::Sender;
 
 use crate::pool::Pool;
 use crate::rows::column;
-use crate::{batches, commit, outbox, streams, watch};
+use crate::{batches, commit, keys, outbox, streams, watch};
 
 /// A [`Store`] in a MySQL or MariaDB database, which any number of nodes can share.
 pub struct MysqlStore {
@@ -36,7 +36,7 @@ impl Store for MysqlStore {
         &self,
         keys: &[(StreamId, String)],
     ) -> Result<Vec<Option<Record>>, StoreError> {
-        batches::find_keys(&self.pool, &self.sender, keys).await
+        keys::find(&self.pool, &self.sender, keys).await
     }
 
     async fn trim(&self, stream: &StreamId) -> Result<Trim, StoreError> {

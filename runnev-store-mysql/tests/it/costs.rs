@@ -15,9 +15,10 @@ const FILL: &str = "CREATE TABLE digits (n INT);
         FROM digits a, digits b, digits c, digits d;
     INSERT INTO runnev_streams VALUES ('default/a', 10000, 10000, 5000, FALSE, NULL, '');
     INSERT INTO runnev_streams SELECT CONCAT('default/', n), 1, 0, 0, FALSE, n, '' FROM numbers;
-    INSERT INTO runnev_batches SELECT 'default/a', n, 0, 0, 3, n, '', '[1]' FROM numbers;
+    INSERT INTO runnev_batches SELECT 'default/a', n, 0, n, 3, x'0100030000', '[1]' FROM numbers;
+    INSERT INTO runnev_keys SELECT 'default/a', n, n FROM numbers;
     INSERT INTO runnev_outbox (stream, events) SELECT 'a', '[1]' FROM numbers;
-    ANALYZE TABLE runnev_streams, runnev_batches, runnev_outbox";
+    ANALYZE TABLE runnev_streams, runnev_batches, runnev_keys, runnev_outbox";
 
 async fn rows_read(url: &str) -> usize {
     // The others count scans of temporary tables too, such as the one that answers this question.

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::try_join_all;
 use runnev_core::{Error, ErrorKind, Hub, Settings};
 
 use crate::support::*;
@@ -25,7 +26,7 @@ acme/open at 2, None: 1 [1] 2 ["relayed ✓"]
 
 /// Gives one batch two parts, as a large one has, and leaves a waiting and a rejected outbox row.
 const FINISH: &str = r#"INSERT INTO runnev_batches
-        SELECT stream, seq, 1, ts, size, NULL, hub_blob, SUBSTRING(events, 9)
+        SELECT stream, seq, 1, first_seq, size, '', SUBSTRING(events, 9)
         FROM runnev_batches WHERE stream = 'default/keyed';
     UPDATE runnev_batches SET events = LEFT(events, 8) WHERE stream = 'default/keyed' AND part = 0;
     INSERT INTO runnev_outbox (project, stream, events, close)
@@ -57,7 +58,10 @@ async fn write(url: &str) -> Result<(), Error> {
     let hub = hub_at(url).await;
     hub.stream("empty")?.configure(Settings::new()).await?;
     hub.stream("trimmed")?.configure(settings()).await?;
-    for (name, head) in [("open", 2), ("trimmed", 5), ("closed", 1), ("deleted", 1)] {
+    // These share a row.
+    let trimmed = hub.stream("trimmed")?;
+    try_join_all((1..=5).map(|seq| trimmed.publish([seq]).into_future())).await?;
+    for (name, head) in [("open", 2), ("closed", 1), ("deleted", 1)] {
         for seq in 1..=head {
             hub.stream(name)?.publish([seq]).await?;
         }
@@ -67,7 +71,13 @@ async fn write(url: &str) -> Result<(), Error> {
     let keyed = hub.stream("keyed")?;
     keyed.publish_json(KEYED).idempotency_key("k").await?;
     hub.project("acme")?.stream("open")?.publish([1]).await?;
-    let is_swept = async || count(url, "runnev_batches").await == 7;
+    let is_swept = async || {
+        let rows = sql(
+            url,
+            "SELECT COUNT(*), SUM(seq - first_seq + 1) FROM runnev_batches",
+        );
+        rows.await == "6|7"
+    };
     until("all is swept", is_swept).await;
     hub.shutdown().await;
     sql(url, FINISH).await;

@@ -52,7 +52,7 @@ async fn a_locked_row_is_a_conflict_for_its_change_alone(flavor: Flavor) {
 async fn a_change_that_the_server_refuses_fails_no_other(flavor: Flavor) {
     let url = database(flavor).await;
     let store = open(&url).await;
-    let stray = "INSERT INTO runnev_batches VALUES ('default/3', 1, 0, 0, 0, NULL, '', '')";
+    let stray = "INSERT INTO runnev_batches VALUES ('default/3', 1, 0, 1, 0, '', '')";
     sql(&url, stray).await;
     let changes = (0..7).map(|name| append(&name.to_string(), 1)).collect();
     for (name, outcome) in store.commit(changes).await.unwrap().iter().enumerate() {

@@ -27,6 +27,7 @@ mod kit;
 mod locks;
 mod migrating;
 mod outbox;
+mod packs;
 mod servers;
 mod support;
 mod tls;
