@@ -12,7 +12,8 @@ use futures_util::task::AtomicWaker;
 use tokio::runtime::{Handle, Id};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-const AT_ONCE: usize = 32;
+/// Half as many as the hub wakes, since a publish needs turns on two runtimes here.
+const AT_ONCE: usize = 16;
 
 thread_local! {
     /// It gets at most one waker for each time that a response is polled.

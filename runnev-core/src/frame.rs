@@ -95,6 +95,8 @@ pub(crate) struct Frame {
     start: usize,
     pub(crate) kind: Kind,
     pub(crate) id: Option<Position>,
+    /// The length of its `id` line.
+    id_bytes: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,8 +125,8 @@ impl Frames {
         let position = Position::after(seq).at(ts);
         self.begin(Kind::Object, Some(position));
         match is_numbered {
-            true => write_field(&mut self.bytes, "id", seq),
-            false => write_field(&mut self.bytes, "id", position),
+            true => self.write_id(seq),
+            false => self.write_id(position),
         }
         let opening = BatchOpening(seq, ts);
         // Writing to a Vec cannot fail.
@@ -184,12 +186,26 @@ impl Frames {
 
     fn begin(&mut self, kind: Kind, id: Option<Position>) {
         let start = self.bytes.len();
-        self.list.push(Frame { start, kind, id });
+        let id_bytes = 0;
+        self.list.push(Frame {
+            start,
+            kind,
+            id,
+            id_bytes,
+        });
         self.last_id = id.or(self.last_id);
     }
 
+    fn write_id(&mut self, id: impl Display) {
+        let before = self.bytes.len();
+        write_field(&mut self.bytes, "id", id);
+        if let Some(frame) = self.list.last_mut() {
+            frame.id_bytes = (self.bytes.len() - before) as u8;
+        }
+    }
+
     fn end(&mut self, id: Option<Position>, fields: impl Display) {
-        id.inspect(|id| write_field(&mut self.bytes, "id", id));
+        id.inspect(|id| self.write_id(id));
         let _ = writeln!(self.bytes, "{fields}");
     }
 
@@ -243,14 +259,12 @@ impl Frames {
 
     /// Where the lines of frame `index` lie, without its id and the blank line.
     pub(crate) fn fields(&self, index: usize) -> Range<usize> {
-        let Frame { start, kind, id } = self.list[index];
+        let frame = &self.list[index];
         let next = self.list.get(index + 1).map(|next| next.start);
         let end = next.unwrap_or(self.bytes.len() - self.trailer_bytes) - 1;
-        let mut line_ends = memchr::memchr_iter(b'\n', &self.bytes[start..end]);
-        match (id, kind) {
-            (None, _) => start..end,
-            (_, Kind::Rendered) => start..start + line_ends.nth_back(1).map_or(0, |at| at + 1),
-            _ => start + line_ends.next().map_or(0, |at| at + 1)..end,
+        match frame.kind {
+            Kind::Rendered => frame.start..end - usize::from(frame.id_bytes),
+            _ => frame.start + usize::from(frame.id_bytes)..end,
         }
     }
 }

@@ -22,6 +22,10 @@ pub(crate) enum Habit {
     Closing,
     /// 32 writers publish batches of 1 MB
     Flood,
+    /// The same, to a stream each
+    WideFlood,
+    /// 100 writers send `POST /batches`, with 1,000 streams in each request
+    GatheredFlood,
     /// Four clients filter an event of 1 MB, nested 30 deep, by 32 conditions, and hang up
     DeepEvent,
     /// 200 subscribers with a filter each replay 30 batches of 10,000 events

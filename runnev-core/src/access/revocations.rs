@@ -135,7 +135,7 @@ impl Revocations {
             return Ok(grant.until(watch.revoked()));
         }
         let head = self.head().await?;
-        let mut seen = self.stream.hub().revocations_seen.lock();
+        let mut seen = self.stream.hub().running.revocations_seen.lock();
         if seen.get(self.stream.id()).is_none_or(|seen| seen.0 != head) {
             seen.insert(self.stream.id().clone(), (head, Instant::now()));
         }
@@ -148,7 +148,7 @@ impl Revocations {
     fn start_before(&self, period: Duration) -> Start {
         let hub = self.stream.hub();
         let time = earlier(hub.now(), period);
-        match hub.revocations_seen.lock().get(self.stream.id()) {
+        match hub.running.revocations_seen.lock().get(self.stream.id()) {
             Some((head, seen_at)) if seen_at.elapsed() > period && head.ts() > Some(time) => {
                 Start::At(*head)
             }

@@ -3,19 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::caller::Caller;
+use super::caller::{Caller, Writable};
+use super::request::IDEMPOTENCY_KEY;
 use super::response::{self, Response};
 use super::writes::{self, PublishBody};
 use crate::access::Action;
-use crate::hub::Publish;
+use crate::hub::{Publish, QUANTUM};
 use crate::sse::report_refusal;
 use crate::vocabulary::{Damage, Error, Name, Receipt, Seq, json};
 
 const MAX_BATCHES: usize = 1000;
+/// So many are about a quantum of work, however small they are.
+const FEW_BATCHES: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,22 +62,30 @@ pub(super) async fn publish<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     // A bad project is a fault of the whole request.
-    caller.project()?;
+    let streams = caller.all_writable()?;
     // Ignoring it would store a retry twice.
-    if caller.parts.headers.contains_key("idempotency-key") {
+    if caller.parts.headers.contains_key(IDEMPOTENCY_KEY) {
         let detail = "put `idempotency_key` in each entry, in place of the Idempotency-Key header";
         return Err(Error::invalid_request(detail));
     }
-    let publishes = parse(caller, &caller.small_body(body).await?)?;
-    // The first poll of each queues it, so they enter the queue together and in order.
-    let sending = (publishes.into_iter()).map(|publish| async { publish?.send().await });
-    let answers = join_all(sending).await;
+    let parse = move |body: Vec<u8>| parse(&streams, &body);
+    let publishes = caller.body(body, caller.body_limit(), parse).await?;
+    if publishes.len() > FEW_BATCHES {
+        let mut turn = caller.intake().turn(&caller.owner()).await?;
+        turn.charge(publishes.len() / FEW_BATCHES * QUANTUM);
+    }
+    // They enter the queue together and in order.
+    let sent = Vec::from_iter(publishes.into_iter().map(|publish| publish?.send()));
+    let mut answers = Vec::with_capacity(sent.len());
+    for publish in sent {
+        answers.push(async { publish?.await }.await);
+    }
     let results = Vec::from_iter(answers.iter().map(|it| outcome(caller, it)));
     let answer = HashMap::from([("results", results)]);
     Ok(caller.large_json(response::to_json(&answer), None))
 }
 
-fn parse(caller: &Caller<'_>, body: &[u8]) -> Result<Vec<Result<Publish, Error>>, Error> {
+fn parse(streams: &Writable, body: &[u8]) -> Result<Vec<Result<Publish, Error>>, Error> {
     let Request { batches } = json::parse_object(body)?;
     if batches.len() > MAX_BATCHES {
         let detail = format!("a request can have at most {MAX_BATCHES} batches; send several");
@@ -86,13 +96,13 @@ fn parse(caller: &Caller<'_>, body: &[u8]) -> Result<Vec<Result<Publish, Error>>
     let parse_one = |batch: &RawValue| {
         let batch: Addressed = json::parse_object(batch.get().as_bytes())?;
         let name = Name::new(batch.stream)?;
-        let stream = caller.writable_named(name.clone(), &[Action::Publish])?;
+        let stream = streams.stream(name.clone(), &[Action::Publish])?;
         let body = PublishBody {
             events: batch.events,
             expected_cursor: batch.expected_cursor,
             close: batch.close,
         };
-        let publish = body.into_publish(caller, stream, batch.idempotency_key)?;
+        let publish = body.into_publish(stream, batch.idempotency_key)?;
         Ok(publish.chained(Arc::clone(chains.entry(name).or_default())))
     };
     Ok(batches.into_iter().map(parse_one).collect())

@@ -12,7 +12,7 @@ use super::request::decode_name;
 use super::response::{self, Response};
 use crate::access::Action;
 use crate::hub::Erasure;
-use crate::vocabulary::{Conditions, Error, Filter, Seq, json::parse_object};
+use crate::vocabulary::{Conditions, Error, Filter, Seq};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +38,7 @@ pub(super) async fn erase_in_stream<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let stream = caller.writable(name, &[Action::Manage])?;
-    let body: EraseBody = parse_object(&caller.small_body(body).await?)?;
+    let body: EraseBody = caller.object(body).await?;
     match (body.seq, &body.r#where, &body.has) {
         (Some(seq), None, None) => answer(caller, stream.begin_erase_batch(seq)).await,
         _ => answer(caller, stream.begin_erase(body.filter(caller)?)).await,
@@ -51,7 +51,7 @@ pub(super) async fn erase_in_project<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let project = caller.managed_project(decode_name(name.as_bytes())?)?;
-    let body: EraseBody = parse_object(&caller.small_body(body).await?)?;
+    let body: EraseBody = caller.object(body).await?;
     answer(caller, project.begin_erase(body.filter(caller)?)).await
 }
 

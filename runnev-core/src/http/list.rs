@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::query::Query;
-use crate::hub::{Gate, Owner, QUANTUM, cost_of};
+use crate::hub::{Gate, Owner, cost_of};
 use crate::vocabulary::{Conditions, Error, Filter, MAX_SEQ, Timestamp, json};
 
 pub(super) const MAX_ENTRIES: usize = 1000;
@@ -62,12 +62,9 @@ pub(super) async fn parse(
     let cost = 8 * cost_of(&body);
     let listed = if body.is_empty() {
         from_query(query)
-    } else if cost <= QUANTUM {
-        from_body(&body, max_conditions)?
     } else {
-        let mut turn = gate.turn(owner).await?;
-        let parsing = turn.run(cost, move || from_body(&body, max_conditions));
-        parsing.await??
+        let parse = move || from_body(&body, max_conditions);
+        gate.run(|| owner.clone(), cost, parse).await?
     };
     if listed.iter().any(|it| it.label.len() > MAX_LABEL_BYTES) {
         let detail = format!("a name or a label can be at most {MAX_LABEL_BYTES} bytes long");

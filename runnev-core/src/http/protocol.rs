@@ -3,12 +3,11 @@
 use http::Method;
 
 use super::caller::Caller;
-use super::choices::Choices;
 use super::list::Listed;
 use super::request::decode_name;
 use super::response::Response;
 use super::subscription::{Labelled, Wanted};
-use super::{Entry, Feed, list};
+use super::{Feed, list};
 use crate::sse::Format;
 use crate::vocabulary::{Error, Name};
 
@@ -32,7 +31,7 @@ pub(super) async fn many<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let body = match caller.parts.method {
-        Method::POST => caller.small_body(body).await?,
+        Method::POST => caller.body(body, caller.body_limit(), Ok).await?,
         _ => Vec::new(),
     };
     // Ignoring it would start at the head, and so skip the batches that the client asked for.
@@ -50,27 +49,12 @@ pub(super) async fn many<B: http_body::Body>(
         let max_conditions = caller.api.max_filter_conditions;
         let listed = list::parse(by, &caller.query, body.into(), max_conditions).await?;
         list::check_length(&listed, caller.api.max_streams_per_connection)?;
-        let labelled = listed.into_iter().map(|it| labelled(caller, it));
-        let entries = labelled.collect::<Result<_, _>>()?;
+        let labelled = |Listed { name, label, own }| {
+            let entry = Name::new(name).and_then(|name| Ok(caller.entry(name)?.allow_filters()));
+            Labelled { label, own, entry }
+        };
+        let entries = listed.into_iter().map(labelled).collect();
         Ok(Wanted::Many { entries, sends_ids })
     };
     caller.subscribe(&[], wanted).await
-}
-
-fn labelled(caller: &Caller<'_>, listed: Listed) -> Result<Labelled, Error> {
-    let Listed { name, label, own } = listed;
-    let entry_of = |name| caller.entry(name).map(Entry::allow_filters);
-    let entry = Name::new(name).and_then(entry_of);
-    if entry.is_err() {
-        // A bad parameter fails the request, whether or not its entry is refused.
-        let choices = Choices {
-            query: &caller.query,
-            own: own.clone(),
-            last_event_id: Ok(None),
-            is_labelled: true,
-            max_conditions: caller.api.max_filter_conditions,
-        };
-        choices.apply(&mut entry_of(Name::default_project())?)?;
-    }
-    Ok(Labelled { label, own, entry })
 }

@@ -10,6 +10,10 @@ use percent_encoding::percent_decode;
 use crate::access::bearer;
 use crate::vocabulary::{Error, ErrorKind, Name};
 
+pub(super) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub(super) const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+pub(super) const PROJECT_ID: HeaderName = HeaderName::from_static("x-project-id");
+
 /// A name in a path or a header, which is percent-decoded once.
 pub(super) fn decode_name(encoded: &[u8]) -> Result<Name, Error> {
     let detail = "a name must be UTF-8 once it is percent-decoded";
@@ -18,12 +22,12 @@ pub(super) fn decode_name(encoded: &[u8]) -> Result<Name, Error> {
 }
 
 /// A header's value. Several with different values are ambiguous, and a `kind` of error.
-pub(super) fn header<'a>(
-    headers: &'a HeaderMap,
-    name: &'static str,
+pub(super) fn header(
+    headers: &HeaderMap,
+    name: HeaderName,
     kind: ErrorKind,
-) -> Result<Option<&'a [u8]>, Error> {
-    let mut values = headers.get_all(HeaderName::from_static(name)).into_iter();
+) -> Result<Option<&[u8]>, Error> {
+    let mut values = headers.get_all(&name).into_iter();
     let first = values.next();
     if values.any(|other| Some(other) != first) {
         let detail = format!("the header `{name}` is given twice, with different values");

@@ -1,9 +1,9 @@
 //! Which route a path and a method name. Paths are relative to the mount point.
 
 use http::Method;
+use percent_encoding::percent_decode_str;
 
 use super::Feed;
-use super::request::decode_name;
 use crate::vocabulary::{Error, ErrorKind};
 
 /// Names and sequences are still as they were sent: they are checked after the credential.
@@ -31,13 +31,10 @@ pub(super) enum Route<'a> {
 
 impl<'a> Route<'a> {
     pub(super) fn find(path: &'a str, feeds: &'a [Feed]) -> Result<Self, Error> {
-        let feed = |segment: &str| {
-            let name = decode_name(segment.as_bytes()).ok()?;
-            feeds.iter().find(|feed| feed.name == name)
-        };
         let path = path.strip_prefix('/').unwrap_or(path);
         let segments: Vec<&str> = path.splitn(5, '/').collect();
-        let feed = segments.first().and_then(|&name| feed(name));
+        let first = percent_decode_str(segments.first().unwrap_or(&""));
+        let feed = (feeds.iter()).find(|it| first.clone().eq(it.name.as_str().bytes()));
         Ok(match (&segments[..], feed) {
             (["streams"], _) => Self::Streams,
             (["streams", name], _) => Self::Stream(name),
@@ -77,7 +74,7 @@ impl<'a> Route<'a> {
     }
 
     pub(super) fn check(self, method: &Method) -> Result<(), Error> {
-        if self.methods().split(", ").any(|allowed| method == allowed) {
+        if self.methods().split([',', ' ']).any(|it| method == it) {
             return Ok(());
         }
         Err(Error::new(

@@ -117,7 +117,7 @@ impl Shutdown {
                         "the grace period is over; abandoning the writers that are still running"
                     );
                 }
-                let _ = timeout_at(deadline, self.hub.delays.wait()).await;
+                let _ = timeout_at(deadline, self.hub.running.delays.wait()).await;
                 served
             }
         };

@@ -56,14 +56,14 @@ impl SubscribeMany {
         let subscriber = Subscriber::new(&parts, RequestId::of(&parts.headers));
         let body = match parts.method {
             Method::POST => {
-                read_body(&parts.headers, body, MAX_BODY_BYTES, BODY_TIMEOUT, None).await
+                read_body(&parts.headers, body, MAX_BODY_BYTES, BODY_TIMEOUT, || None).await
             }
-            _ => Ok(Vec::new()),
+            _ => Ok((Vec::new(), None)),
         };
         let body = body.map_err(|error| Problem::new(error, subscriber.request_id.clone()))?;
         Ok(Self {
             subscriber,
-            body: body.into(),
+            body: body.0.into(),
             output: PhantomData,
         })
     }

@@ -16,8 +16,9 @@ use tracing::{Instrument, Span};
 use super::choices::{Choices, parse_id};
 use super::config::MAX_FILTER_CONDITIONS;
 use super::query::Query;
+use super::request::{self, LAST_EVENT_ID};
 use super::response::{self, RequestId, Response, set};
-use super::{Body, Entry, request};
+use super::{Body, Entry};
 use crate::access::Grant;
 use crate::hub::{Hub, Lease, Outflow, Owner, QUANTUM, Started, Turn};
 use crate::resume::{OnGap, Origin, Position, Start};
@@ -27,10 +28,8 @@ use crate::sse::{
 };
 use crate::vocabulary::{Error, ErrorKind, Filter, Name};
 
-/// A long list opens this many entries in each turn at the gate.
-const ENTRIES_PER_TURN: usize = 64;
-/// A list of this length is no more work than other requests, and needs no turn.
-const FEW_ENTRIES: usize = 16;
+/// A list opens this many entries at a time. One that is longer needs a turn at the gate for each.
+const ENTRIES_PER_TURN: usize = 32;
 const FILTER_BYTES_PER_SLOT: usize = 2 << 10;
 
 /// A request to subscribe, and what its route says about the whole connection.
@@ -84,7 +83,7 @@ impl Subscriber {
     pub(super) fn new(parts: &Parts, request_id: RequestId) -> Self {
         let values = parts.headers.get_all(CONNECTION).into_iter();
         let mut words = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-        let id = request::header(&parts.headers, "last-event-id", ErrorKind::InvalidCursor);
+        let id = request::header(&parts.headers, LAST_EVENT_ID, ErrorKind::InvalidCursor);
         let text = |id: &[u8]| (!id.is_empty()).then(|| String::from_utf8_lossy(id).into_owned());
         Self {
             query: Query::parse(parts.uri.query()),
@@ -245,13 +244,13 @@ impl Opener<'_> {
         slots: &mut Lease,
         many: &mut Multiplex,
     ) -> Result<(), Error> {
-        let needs_turns = entries.len() > FEW_ENTRIES;
+        let needs_turns = entries.len() > ENTRIES_PER_TURN;
         let mut entries = entries.into_iter();
         while entries.len() > 0 {
             let mut turn = None;
             if needs_turns {
                 let mut taken = self.hub.gate().turn(slots.owner()).await?;
-                taken.charge(4 * QUANTUM);
+                taken.charge(2 * QUANTUM);
                 turn = Some(Arc::new(taken));
             }
             let mut group = Vec::new();
@@ -313,7 +312,7 @@ impl Opener<'_> {
 
     /// Gives `entry` a slot, and charges its reads to the owner of that.
     fn admit(&self, mut entry: Entry, slots: &mut Lease) -> Result<Entry, Error> {
-        entry.options.stream = entry.stream().on_behalf_of(slots.owner().party.clone());
+        entry.options.stream = (entry.options.stream).on_behalf_of(slots.owner().party.clone());
         if self.subscriber.method != Method::HEAD {
             if self.hub.is_draining() {
                 return Err(Error::draining());
@@ -328,6 +327,7 @@ impl Opener<'_> {
     }
 
     /// `None` if there is nothing to send. `turn` is held until the stream's state is read.
+    /// A crowd that reconnects has one of these futures for each entry, so its rare parts are boxed.
     async fn start(
         &self,
         mut entry: Entry,
@@ -352,7 +352,8 @@ impl Opener<'_> {
         let with_claims = (subscriber.grants.iter()).find(|it| !it.terms().claims.is_empty());
         for plugin in std::mem::take(&mut entry.plugins) {
             let opening = plugin.open(entry, with_claims.or(subscriber.grants.first()));
-            entry = guarded(hub, &self.context.request_id, "a plug-in", opening).await?;
+            let opening = guarded(hub, &self.context.request_id, "a plug-in", opening);
+            entry = Box::pin(opening).await?;
         }
         let mut options = entry.options;
         options.stream = stream;
@@ -382,7 +383,8 @@ impl Opener<'_> {
         let project = options.stream.id().project();
         let opening = Opening {
             origin: choice.origin,
-            may_resume: options.snapshot.is_some() && self.may_resume(resumed, project).await,
+            may_resume: options.snapshot.is_some()
+                && Box::pin(self.may_resume(resumed, project)).await,
             is_labelled: self.is_labelled,
             never_reconnects: self.never_reconnects,
             context: &self.context,

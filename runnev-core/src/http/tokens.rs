@@ -13,7 +13,7 @@ use super::response::{self, Response};
 use crate::access::{Action, Token, TokenRequest, unauthorized};
 use crate::hub::Hub;
 use crate::hub::internal::UserName;
-use crate::vocabulary::{Conditions, Error, ErrorKind, Filter, Pattern, json};
+use crate::vocabulary::{Conditions, Error, ErrorKind, Filter, Pattern};
 
 const MAX_PRESENCE_BYTES: usize = 1024;
 
@@ -50,7 +50,7 @@ pub(super) async fn create<B: http_body::Body>(
         let detail = format!("the key has no permissions in the project `{project}`");
         return Err(Error::new(ErrorKind::Forbidden, detail));
     }
-    let body: TokenBody = json::parse_object(&caller.small_body(body).await?)?;
+    let body: TokenBody = caller.object(body).await?;
     let streams: Result<Vec<Pattern>, Error> =
         body.streams.iter().map(|text| text.parse()).collect();
     let filter = Filter::from_json(body.r#where, body.has, caller.api.max_filter_conditions)?;
@@ -75,7 +75,7 @@ pub(super) async fn revoke<B: http_body::Body>(
 ) -> Result<Response, Error> {
     // A revocation cuts a user off from every stream of the project.
     let project = caller.managed_project(caller.project()?)?;
-    let RevokeBody { user } = json::parse_object(&caller.small_body(body).await?)?;
+    let RevokeBody { user } = caller.object(body).await?;
     let user = user_name(user)?;
     caller.revoke(project.name(), &user).await?;
     Ok(response::empty(StatusCode::NO_CONTENT))

@@ -10,24 +10,25 @@ use bytes::{Buf, BufMut};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
-use crate::hub::{Lease, Owner, Pool};
+use crate::hub::{Lease, Pool};
 use crate::vocabulary::{Error, ErrorKind};
 
 /// So much of each body is not counted, so that large uploads cannot shut out small ones.
 const FREE_BYTES: usize = 16 << 10;
 
-/// The bodies that are still arriving. Together they get as much room as the hub's queue, which only
+/// The bodies that are still arriving, or waiting to be parsed. Together they get as much room as the hub's queue, which only
 /// counts a body once it is whole. When that runs out, whoever holds the most is refused.
 pub(super) type Uploads = Arc<Pool<()>>;
 
-/// The whole body. It stops reading as soon as the body is known to pass `limit`.
+/// The whole body. It stops reading as soon as the body is known to pass `limit`. A body that
+/// is not small counts against the lease, if it is given one.
 pub(super) async fn read_body<B: http_body::Body>(
     headers: &HeaderMap,
     body: B,
     limit: usize,
     timeout: Duration,
-    mut counted: Option<(&Uploads, Owner)>,
-) -> Result<Vec<u8>, Error> {
+    new_lease: impl Fn() -> Option<Lease>,
+) -> Result<(Vec<u8>, Option<Lease>), Error> {
     let coding = headers.get(CONTENT_ENCODING);
     if coding.is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
         let detail = "send the body without compression";
@@ -48,7 +49,7 @@ pub(super) async fn read_body<B: http_body::Body>(
                 _ => body.as_mut().poll_frame(cx).map(Ok),
             });
             let Some(frame) = frame.await? else {
-                return Ok(bytes);
+                return Ok((bytes, lease));
             };
             let detail = "the request body is incomplete, or its HTTP framing is invalid";
             let frame = frame.map_err(|_| Error::invalid_request(detail))?;
@@ -61,8 +62,8 @@ pub(super) async fn read_body<B: http_body::Body>(
             // What counts is the memory, which can be twice the length.
             bytes.reserve(data.remaining());
             let amount = bytes.capacity().saturating_sub(FREE_BYTES);
-            if let Some((uploads, owner)) = counted.take_if(|_| amount > 0) {
-                lease = Some(uploads.lease(owner, None));
+            if amount > 0 && lease.is_none() {
+                lease = new_lease();
             }
             if let Some(lease) = lease.as_mut().filter(|it| it.amount() < amount) {
                 lease.take(amount, None).map_err(|_| no_room())?;
@@ -71,7 +72,7 @@ pub(super) async fn read_body<B: http_body::Body>(
             // Polling again for the end of the body would cost every publish a timer. The
             // length counts too, since h2 before 0.4.10 says that an aborted body has ended.
             if body.is_end_stream() && declared == Some(bytes.len() as u64) {
-                return Ok(bytes);
+                return Ok((bytes, lease));
             }
             // A body of many tiny frames must not keep the thread to itself.
             if bytes.len() > FREE_BYTES {

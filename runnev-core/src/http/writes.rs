@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::caller::Caller;
-use super::request;
+use super::request::{self, IDEMPOTENCY_KEY};
 use super::response::{self, Response};
 use crate::access::Action;
 use crate::hub::{Publish, Stream};
@@ -38,13 +38,12 @@ pub(super) async fn publish<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let stream = caller.writable(name, &[Action::Publish])?;
-    let body = caller.body(body, caller.max_batch_bytes()).await?;
     let headers = &caller.parts.headers;
-    let key = request::header(headers, "idempotency-key", ErrorKind::InvalidRequest)?;
+    let key = request::header(headers, IDEMPOTENCY_KEY, ErrorKind::InvalidRequest)?;
     let key = key.map(|key| String::from_utf8_lossy(key).into_owned());
-    let publish = PublishBody::parse(&body)?.into_publish(caller, stream, key)?;
-    drop(body);
-    let receipt = publish.send().await?;
+    let parse = |body: Vec<u8>| PublishBody::parse(&body)?.into_publish(stream, key);
+    let publish = caller.body(body, caller.max_batch_bytes(), parse).await?;
+    let receipt = publish.send()?.await?;
     Ok(response::json(status_of(&receipt), &receipt))
 }
 
@@ -71,7 +70,6 @@ impl<'a> PublishBody<'a> {
 
     pub(super) fn into_publish(
         self,
-        caller: &Caller<'_>,
         stream: Stream,
         key: Option<String>,
     ) -> Result<Publish, Error> {
@@ -95,7 +93,7 @@ impl<'a> PublishBody<'a> {
         if self.close == Some(true) {
             publish = publish.close();
         }
-        Ok(publish.holder(caller.grant.terms().holder.clone()))
+        Ok(publish)
     }
 }
 
@@ -105,11 +103,11 @@ pub(super) async fn close<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let stream = caller.writable(name, &[Action::Close, Action::Publish])?;
-    let CloseBody { note } = json::parse_object(&caller.small_body(body).await?)?;
+    let CloseBody { note } = caller.object(body).await?;
     let mut creators = [Action::Publish, Action::Manage].into_iter();
     let may_create = creators.any(|action| caller.grant.allows(action, stream.id()));
     let metadata = match note {
-        note if !may_create => stream.stop(note, caller.owner().party).await?,
+        note if !may_create => stream.stop(note).await?,
         Some(note) => stream.close_with_note(note).await?,
         None => stream.close().await?,
     };
@@ -122,7 +120,7 @@ pub(super) async fn put<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let stream = caller.writable(name, &[Action::Manage])?;
-    let settings = json::parse_object(&caller.small_body(body).await?)?;
+    let settings = caller.object(body).await?;
     let (metadata, created) = stream.put(settings).await?;
     let status = match created {
         true => StatusCode::CREATED,
@@ -137,7 +135,7 @@ pub(super) async fn trim<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let stream = caller.writable(name, &[Action::Manage])?;
-    let TrimBody { through } = json::parse_object(&caller.small_body(body).await?)?;
+    let TrimBody { through } = caller.object(body).await?;
     Ok(response::json(StatusCode::OK, &stream.trim(through).await?))
 }
 

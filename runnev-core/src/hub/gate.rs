@@ -1,7 +1,7 @@
-//! The gate that every costly read passes. It shares the store and the CPU between projects, and
+//! A gate that costly work passes. It shares the store and the CPU between projects, and
 //! within a project between parties, by deficit round robin.
 //!
-//! Whoever waits here is not in the runtime's queue, so a flood of reads does not delay anybody
+//! Whoever waits here is not in the runtime's queue, so a flood of it does not delay anybody
 //! else's request. Never wait for a turn while holding one, and never hold one in a future that may
 //! stop being polled, such as a response's body. Use [`detach`] for that.
 
@@ -18,9 +18,6 @@ use tracing::Instrument;
 use super::budget::Owner;
 use crate::vocabulary::{Error, ErrorKind};
 
-/// How many turns the node, one project and one party may hold at once. The difference is kept free,
-/// so that reads which hang do not stop those of others.
-const TURNS: [usize; 3] = [16, 12, 8];
 /// A cost is counted in bytes of JSON that are parsed. This much takes about 100 µs. It is what one
 /// place in the round pays for, and what may be done without a turn.
 pub(crate) const QUANTUM: usize = 64 << 10;
@@ -31,6 +28,8 @@ const MAX_INLINE: usize = 4 * QUANTUM;
 type Path = [Arc<str>; 2];
 
 pub(crate) struct Gate {
+    /// How many turns the node, one project and one party may hold at once.
+    turns: [usize; 3],
     patience: Duration,
     node: Mutex<Class>,
     threads: Arc<Semaphore>,
@@ -50,7 +49,7 @@ struct Class {
     waiters: VecDeque<(Path, oneshot::Sender<Turn>)>,
 }
 
-/// The read may go on for as long as this lives.
+/// The work may go on for as long as this lives.
 pub(crate) struct Turn {
     gate: Arc<Gate>,
     /// `None` once it has been given back.
@@ -59,12 +58,26 @@ pub(crate) struct Turn {
 }
 
 impl Gate {
-    pub(super) fn new(patience: Duration) -> Self {
-        Self {
+    pub(super) fn new(turns: [usize; 3], patience: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            turns,
             patience,
             node: Mutex::default(),
             threads: Arc::new(Semaphore::new(Handle::current().metrics().num_workers())),
+        })
+    }
+
+    /// Does `work`, in a turn unless it is cheap.
+    pub(crate) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        owner: impl FnOnce() -> Owner,
+        cost: usize,
+        work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        if cost <= QUANTUM {
+            return work();
         }
+        Box::pin(async { self.turn(&owner()).await?.run(cost, work).await? }).await
     }
 
     pub(crate) async fn turn(self: &Arc<Self>, owner: &Owner) -> Result<Turn, Error> {
@@ -74,7 +87,7 @@ impl Gate {
         self.node.lock().push(&path, (path.clone(), reply));
         self.grant();
         let Ok(Ok(turn)) = tokio::time::timeout(self.patience, granted).await else {
-            let detail = "too many reads are in progress; try again";
+            let detail = "too many costly requests are in progress; try again";
             return Err(Error::new(ErrorKind::Overloaded, detail));
         };
         // Work that never waits would give its turn back within the same poll, so nobody would ever
@@ -85,7 +98,7 @@ impl Gate {
 
     fn grant(self: &Arc<Self>) {
         loop {
-            let Some((path, reply)) = self.node.lock().pop(&TURNS) else {
+            let Some((path, reply)) = self.node.lock().pop(&self.turns) else {
                 return;
             };
             let turn = Turn {
@@ -209,7 +222,7 @@ mod tests {
 
     /// Queues 400 turns for each of `owners`, and counts the first 200 that finish.
     async fn shares(owners: &[(&str, &str, usize)]) -> Vec<usize> {
-        let gate = Arc::new(Gate::new(Duration::from_secs(3600)));
+        let gate = Gate::new([16, 12, 8], Duration::from_secs(3600));
         let (finished, mut order) = tokio::sync::mpsc::unbounded_channel();
         for _ in 0..400 {
             for (index, &(project, party, cost)) in owners.iter().enumerate() {

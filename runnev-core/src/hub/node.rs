@@ -20,6 +20,9 @@ use super::stored::CheckedStore;
 use crate::store::Store;
 use crate::vocabulary::Timestamp;
 
+/// For the node, a project and a party. The difference is kept free, so that reads which hang do not
+/// stop those of others. With more than one thread they are doubled.
+const READ_TURNS: [usize; 3] = [8, 6, 4];
 const ERASE_PAGES_AT_ONCE: usize = 8;
 
 /// A healthy body is polled at least once a keepalive. This much longer counts as stalled.
@@ -30,6 +33,8 @@ pub(super) struct Node {
     pub(super) store: Arc<CheckedStore>,
     pub(super) cache: Arc<Cache>,
     pub(super) committer: Arc<Committer>,
+    /// For large request bodies. At the reads' gate, a publish would wait for a crowd that catches up.
+    pub(super) intake: Arc<Gate>,
     /// Counts the SSE subscriptions and long polls.
     pub(super) slots: Arc<Pool<()>>,
     /// An erase holds one for each page, which bounds their memory and lets long ones take turns.
@@ -54,7 +59,11 @@ impl Node {
     pub(super) fn new(store: Arc<dyn Store>, config: Config) -> Self {
         let config = Arc::new(config);
         let store = Arc::new(CheckedStore::new(store, config.store_timeout));
-        let gate = Gate::new(config.store_timeout);
+        let threads = Handle::current().metrics().num_workers();
+        let gate = Gate::new(
+            READ_TURNS.map(|it| it * threads.min(2)),
+            config.store_timeout,
+        );
         let cache = Arc::new(Cache::new(Arc::clone(&store), config.cache_bytes, gate));
         let committer = Committer::new(Arc::clone(&config), Arc::clone(&store), Arc::clone(&cache));
         let unfinished_writers = TaskTracker::new();
@@ -62,6 +71,7 @@ impl Node {
         Self {
             unfinished_writers,
             committer: Arc::new(committer),
+            intake: Gate::new([2 * threads, threads, threads], config.store_timeout),
             slots: Pool::new(
                 config.max_subscriptions,
                 config.keepalive + STALL_GRACE,

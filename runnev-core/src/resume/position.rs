@@ -1,4 +1,5 @@
 use std::fmt;
+use std::num::NonZeroUsize;
 
 use crate::vocabulary::{Checkpoint, Gap, GapReason, MAX_SEQ, Seq, Timestamp};
 
@@ -18,7 +19,7 @@ pub(crate) struct Bounds {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
     seq: Seq,
-    part: Option<usize>,
+    part: Option<NonZeroUsize>,
     /// The time of batch `seq`, which tells it from another log's batch of the same number.
     ts: Option<Timestamp>,
 }
@@ -34,10 +35,10 @@ impl Position {
 
     /// Past the first `events` events of batch `seq`.
     pub(crate) fn within(seq: Seq, events: usize) -> Self {
-        match events {
-            0 => Self::after(seq.saturating_sub(1)),
-            _ => Self {
-                part: Some(events),
+        match NonZeroUsize::new(events) {
+            None => Self::after(seq.saturating_sub(1)),
+            part => Self {
+                part,
                 ..Self::after(seq)
             },
         }
@@ -100,7 +101,7 @@ impl Position {
 
     /// How many events of batch `seq` are dealt with, if the position lies inside that batch.
     pub(crate) fn part_of(self, seq: Seq) -> Option<usize> {
-        self.part.filter(|_| self.seq == seq)
+        self.part.filter(|_| self.seq == seq).map(usize::from)
     }
 
     /// The gap that a reader here must be told of, if the sequences alone show one.

@@ -52,6 +52,18 @@ pub(crate) enum Followers {
     Many(Box<Multiplex>),
 }
 
+impl Followers {
+    /// Those that have not stopped, each with its entry's index.
+    fn all(&mut self) -> impl Iterator<Item = (usize, &mut Follower)> {
+        let (one, many) = match self {
+            Self::One(follower) => (Some((0, follower)), None),
+            Self::Many(many) => (None, Some(many.entries.iter_mut())),
+        };
+        let many = many.into_iter().flatten();
+        (one.into_iter()).chain(many.filter_map(|it| Some((it.index, it.follower.as_deref_mut()?))))
+    }
+}
+
 pub(crate) struct Connection {
     hub: Hub,
     /// One for each follower, and the spare ones.
@@ -74,24 +86,12 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(hub: Hub, slots: Lease, terms: Terms, mut followers: Followers) -> Self {
         let keepalive_at = Instant::now() + hub.config().keepalive;
-        let mut spare_slots = 0;
-        let (pending, ends_at) = match &mut followers {
-            Followers::One(follower) => (VecDeque::new(), Some(follower.ends_at)),
-            Followers::Many(many) => {
-                spare_slots = many
-                    .entries
-                    .iter()
-                    .flat_map(|it| &it.follower)
-                    .map(|it| it.spare_slots)
-                    .sum();
-                let ends = many
-                    .entries
-                    .iter()
-                    .flat_map(|it| &it.follower)
-                    .map(|it| it.ends_at);
-                (std::mem::take(&mut many.refused).into(), ends.min())
-            }
+        let pending = match &mut followers {
+            Followers::One(_) => VecDeque::new(),
+            Followers::Many(many) => std::mem::take(&mut many.refused).into(),
         };
+        let spare_slots = followers.all().map(|(_, it)| it.spare_slots).sum();
+        let ends_at = followers.all().map(|(_, it)| it.ends_at).min();
         Self {
             hub,
             slots,
@@ -228,11 +228,8 @@ impl Connection {
             }
             let stop = output.stop.as_ref().filter(|_| frame + 1 == count);
             many.write(out, (index, stop), (&view, frame), &mut |out, data| {
-                outflow.push_own(
-                    std::mem::take(out),
-                    self.hub.send_budget(),
-                    self.slots.owner(),
-                );
+                let before = std::mem::take(out);
+                outflow.push_own(before, self.hub.send_budget(), self.slots.owner());
                 outflow.push_parcel(output.parcel.clone(), data);
             });
         }
@@ -316,14 +313,7 @@ impl Connection {
 
     /// Sends what `output` gives for each follower.
     fn for_each(&mut self, mut output: impl FnMut(&mut Follower) -> Option<Output>) {
-        match &mut self.followers {
-            Followers::One(follower) => self.pending.extend(output(follower).map(|it| (0, it))),
-            Followers::Many(many) => {
-                let entries = many.entries.iter_mut();
-                let outputs =
-                    entries.filter_map(|it| Some((it.index, output(it.follower.as_mut()?)?)));
-                self.pending.extend(outputs);
-            }
-        }
+        let outputs = (self.followers.all()).filter_map(|(index, it)| Some((index, output(it)?)));
+        self.pending.extend(outputs);
     }
 }

@@ -19,7 +19,8 @@ use crate::vocabulary::{
 };
 
 pub(super) struct Encoder {
-    filter: Arc<Filter>,
+    filter: Filter,
+    key: ViewKey,
     format: Format,
     is_numbered: bool,
     /// Whether the connection replaces the ids, so that either kind will do.
@@ -63,12 +64,14 @@ impl Encoder {
             false => OnGap::Fail,
         };
         let has_hooks = options.map.is_some() || options.render.is_some();
+        let format = options.format;
+        let is_numbered =
+            options.is_numbered && format == Format::Batches && options.render.is_none();
         Self {
-            filter: Arc::new(std::mem::take(&mut options.filter)),
-            format: options.format,
-            is_numbered: options.is_numbered
-                && options.format == Format::Batches
-                && options.render.is_none(),
+            key: ViewKey::new(&options.filter, (format, is_numbered)),
+            filter: std::mem::take(&mut options.filter),
+            format,
+            is_numbered,
             is_labelled,
             has_control_events,
             on_gap: options.snapshot.is_none().then_some(on_gap),
@@ -95,17 +98,12 @@ impl Encoder {
         self.hooks.is_none() && !delivery.after.is_inside_batch()
     }
 
-    fn key(&self) -> ViewKey {
-        let variant = 2 * self.format as u8 + u8::from(self.is_numbered);
-        (Arc::clone(&self.filter), variant)
-    }
-
     pub(super) fn plan(&self, delivery: &Delivery) -> Plan {
         let chunk = &delivery.chunk;
         let is_usual = (self.is_numbered || self.is_labelled) && !self.needs_events();
         let shared = match self.is_shared(delivery) {
             true if is_usual => Some(Arc::clone(&chunk.view)),
-            true => chunk.find_view(&self.key()),
+            true => chunk.find_view(&self.key),
             false => None,
         };
         if let Some(view) = &shared {
@@ -154,7 +152,7 @@ impl Encoder {
         }
         let view = View::new(frames);
         if is_shared {
-            selection.share(self.key(), &view, cache);
+            selection.share(self.key, &view, cache);
             return of_shared(view);
         }
         Encoded {

@@ -125,7 +125,7 @@ impl Follower {
             job: None,
             lanes: None,
             permit: None,
-            allowance: if opening.is_labelled { 0 } else { QUANTUM },
+            allowance: QUANTUM / if opening.is_labelled { 32 } else { 1 },
             snapshots: snapshots.map(Box::new),
             is_starting: true,
             begins_with_position: options.position || opening.origin.is_chosen_by_server(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_util::stream::SelectAll;
-use serde::Serialize;
+use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::follower::{Follower, Lanes};
@@ -37,13 +37,6 @@ pub(super) struct Entry {
     pub(super) index: usize,
     /// `None` once it has stopped.
     pub(super) follower: Option<Box<Follower>>,
-}
-
-#[derive(Serialize)]
-struct Refusal<'a> {
-    code: &'static str,
-    status: u16,
-    detail: &'a str,
 }
 
 impl Multiplex {
@@ -94,13 +87,10 @@ impl Multiplex {
     fn refusal(error: Error) -> Output {
         let mut frames = Frames::default();
         if let Some(damage) = error.damage() {
-            frames.object(None, "damaged", serde_json::json!({"reason": damage}));
+            frames.object(None, "damaged", json!({"reason": damage}));
         }
-        let refusal = Refusal {
-            code: error.kind().code(),
-            status: error.kind().status(),
-            detail: error.http_detail(),
-        };
+        let (kind, detail) = (error.kind(), error.http_detail());
+        let refusal = json!({"code": kind.code(), "status": kind.status(), "detail": detail});
         frames.object(None, "refused", json::to_line(&refusal).unwrap_or_default());
         let encoded = Encoded::of(frames, Some(Stop::Refused(error)));
         encoded.into_output(|view, _| Parcel::Small(view))
@@ -131,39 +121,36 @@ impl Multiplex {
                 ids.write(out, index, place);
             }
         };
-        let member = &*self.members[index];
-        let fields = view.fields(frame);
-        let text = &view.bytes()[fields.clone()];
-        // The label goes after the first `kept` bytes.
-        let (kept, opening, closing) = match kind {
-            Kind::Object => (
-                memchr::memchr(b'{', text).map_or(0, |at| at + 1),
-                ["", member, ""],
-                "",
-            ),
-            Kind::Event => ("data: ".len(), ["{", member, r#""event":"#], "}"),
-            Kind::Rendered => (0, [""; 3], ""),
-            Kind::NoData => {
-                write_id(out);
-                return out.push(b'\n');
-            }
-        };
-        if kind != Kind::Rendered {
-            write_id(out);
-        }
-        out.extend_from_slice(&text[..kept]);
-        opening
-            .iter()
-            .for_each(|it| out.extend_from_slice(it.as_bytes()));
-        let data = fields.start + kept..fields.end - 1;
-        match data.len() >= SHARED_BYTES {
+        let member = self.members[index].as_bytes();
+        let Range { start, end } = view.fields(frame);
+        let mut copy = |out: &mut Vec<u8>, data: Range<usize>| match data.len() >= SHARED_BYTES {
             true => share(out, data),
             false => out.extend_from_slice(&view.bytes()[data]),
-        }
-        out.extend_from_slice(closing.as_bytes());
-        out.push(b'\n');
+        };
         if kind == Kind::Rendered {
-            write_id(out);
+            copy(out, start..end);
+        }
+        write_id(out);
+        match kind {
+            Kind::Object => {
+                let text = &view.bytes()[start..end];
+                let opened = text
+                    .iter()
+                    .position(|&it| it == b'{')
+                    .map_or(0, |at| at + 1);
+                out.extend_from_slice(&text[..opened]);
+                out.extend_from_slice(member);
+                copy(out, start + opened..end);
+            }
+            Kind::Event => {
+                out.extend_from_slice(b"data: {");
+                out.extend_from_slice(member);
+                out.extend_from_slice(br#""event":"#);
+                copy(out, start + "data: ".len()..end - 1);
+                out.extend_from_slice(b"}\n");
+            }
+            Kind::Rendered => {}
+            Kind::NoData => return out.push(b'\n'),
         }
         out.push(b'\n');
         // This client keeps its cursors from the data, and these kinds have none there.

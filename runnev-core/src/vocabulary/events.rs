@@ -78,17 +78,17 @@ impl Events {
         if !text.starts_with('[') {
             return Err(Error::invalid_request("the events must be a JSON array"));
         }
-        let mut out = Vec::with_capacity(text.len());
+        let mut out = String::with_capacity(text.len());
         let (mut depth, mut count) = (0usize, 1usize);
-        let mut rest = text.as_bytes();
-        while let [byte, tail @ ..] = rest {
-            rest = tail;
+        let (mut at, mut copied) = (0, 0);
+        while let Some(byte) = text.as_bytes().get(at) {
+            at += 1;
             match byte {
-                b' ' | b'\t' | b'\r' | b'\n' => continue,
-                b'"' => {
-                    rest = copy_string(rest, &mut out);
-                    continue;
+                b' ' | b'\t' | b'\r' | b'\n' => {
+                    out.push_str(&text[copied..at - 1]);
+                    copied = at;
                 }
+                b'"' => at = end_of_string(text.as_bytes(), at),
                 b'[' | b'{' if depth > limits.depth => {
                     let limit = limits.depth;
                     let detail =
@@ -100,9 +100,9 @@ impl Events {
                 b',' if depth == 1 => count += 1,
                 _ => {}
             }
-            out.push(*byte);
         }
-        if out == b"[]" {
+        out.push_str(&text[copied..]);
+        if out == "[]" {
             return Err(Error::invalid_request("a batch needs at least one event"));
         }
         if count > limits.count {
@@ -112,6 +112,7 @@ impl Events {
             );
             return Err(Error::invalid_request(detail));
         }
+        let mut out = json::without_line_breaks(out);
         // A body that is mostly white space must not keep its size while it waits in the queue.
         out.shrink_to_fit();
         Ok(Self(out.into()))
@@ -135,29 +136,13 @@ impl Events {
     }
 }
 
-/// Copies the string that has just opened, and returns what follows it.
-///
-/// U+0085, U+2028 and U+2029 become escapes, since some clients break lines at them.
-fn copy_string<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
-    out.push(b'"');
-    loop {
-        let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | 0xc2 | 0xe2);
-        let (plain, special) =
-            rest.split_at(rest.iter().position(is_special).unwrap_or(rest.len()));
-        out.extend_from_slice(plain);
-        let (written, tail): (&[u8], _) = match special {
-            [] => return special,
-            [b'"', tail @ ..] => {
-                out.push(b'"');
-                return tail;
-            }
-            [b'\\', _, tail @ ..] => (&special[..2], tail),
-            [0xc2, 0x85, tail @ ..] => (br"\u0085", tail),
-            [0xe2, 0x80, 0xa8, tail @ ..] => (br"\u2028", tail),
-            [0xe2, 0x80, 0xa9, tail @ ..] => (br"\u2029", tail),
-            [_, tail @ ..] => (&special[..1], tail),
-        };
-        out.extend_from_slice(written);
-        rest = tail;
+/// The index after the closing quote of the string whose content begins at `at`.
+fn end_of_string(json: &[u8], mut at: usize) -> usize {
+    while let Some(plain) = memchr::memchr2(b'"', b'\\', &json[at.min(json.len())..]) {
+        if json[at + plain] == b'"' {
+            return at + plain + 1;
+        }
+        at += plain + 2;
     }
+    json.len()
 }

@@ -72,10 +72,17 @@ pub(crate) fn to_line(value: &impl Serialize) -> serde_json::Result<String> {
 }
 
 /// The same JSON, on one line. A `RawValue` keeps its white space, and a line break in that would
-/// cut a frame.
+/// cut a frame. Some clients also break lines at U+0085, U+2028 and U+2029.
 pub(crate) fn without_line_breaks(json: String) -> String {
-    let may_break = |byte: &u8| matches!(byte, b'\n' | b'\r' | 0x85 | 0xa8 | 0xa9);
-    if !json.as_bytes().iter().any(may_break) {
+    let bytes = json.as_bytes();
+    let mut last_bytes = memchr::memchr3_iter(0x85, 0xa8, 0xa9, bytes);
+    let ends_separator = |at| {
+        matches!(
+            bytes[..=at],
+            [.., 0xc2, 0x85] | [.., 0xe2, 0x80, 0xa8 | 0xa9]
+        )
+    };
+    if memchr::memchr2(b'\n', b'\r', bytes).is_none() && !last_bytes.any(ends_separator) {
         return json;
     }
     json.replace(['\n', '\r'], " ")

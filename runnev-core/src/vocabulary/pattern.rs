@@ -44,7 +44,8 @@ impl Pattern {
 
     fn matches_text(&self, text: &str) -> bool {
         if self.is_prefix {
-            text.starts_with(&*self.text)
+            // An empty box points nowhere, and on such a pointer `memcmp` is slow on some CPUs.
+            self.text.is_empty() || text.starts_with(&*self.text)
         } else {
             text == &*self.text
         }

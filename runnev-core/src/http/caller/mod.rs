@@ -13,9 +13,10 @@ use futures_util::future::select_all;
 use http::request::Parts;
 use tokio::time::{Instant, sleep, sleep_until};
 
+pub(super) use self::writable::Writable;
 use super::config::Config;
 use super::query::Query;
-use super::request::{self, decode_name};
+use super::request::{self, PROJECT_ID, decode_name};
 use super::response::RequestId;
 use super::subscription::guarded;
 use crate::access::{Credentials, Grant, Revocations, Token, TokenRequest, unauthorized};
@@ -75,7 +76,7 @@ impl<'a> Caller<'a> {
 
     /// The name of the request's project.
     pub(super) fn project(&self) -> Result<Name, Error> {
-        let named = request::header(&self.parts.headers, "x-project-id", ErrorKind::InvalidName)?;
+        let named = request::header(&self.parts.headers, PROJECT_ID, ErrorKind::InvalidName)?;
         let name = match named.filter(|name| !name.is_empty()) {
             Some(name) => decode_name(name)?,
             None => self.grant.implied_project(),

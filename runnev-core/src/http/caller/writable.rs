@@ -1,73 +1,89 @@
 //! What the routes that change something get from their caller. None of them reads events.
 
+use std::sync::Arc;
+
 use http::Method;
+use serde::de::DeserializeOwned;
 
 use super::Caller;
-use crate::access::{Action, may_not};
-use crate::http::request::{check_not_a_form, decode_name};
+use crate::access::{Action, Grant, may_not};
+use crate::http::request::{PROJECT_ID, check_not_a_form, decode_name};
 use crate::http::upload::read_body;
-use crate::hub::{Erasure, Project, Stream, internal};
-use crate::vocabulary::{Error, ErrorKind, Name, Pattern};
+use crate::hub::{Erasure, Gate, Project, Stream, cost_of, internal};
+use crate::vocabulary::{Error, ErrorKind, Name, Pattern, json};
 
 /// Settings, notes and requests for tokens are small, however low the limit on batches is set.
 const MIN_BODY_LIMIT: usize = 64 << 10;
 
+/// The streams of a request's project, as far as its grant may change them.
+pub(in crate::http) struct Writable(Project, Grant);
+
+impl Writable {
+    /// The stream, if the grant allows any of `actions`. [`Action::Read`] never counts, since it
+    /// allows no change.
+    pub(in crate::http) fn stream(&self, name: Name, actions: &[Action]) -> Result<Stream, Error> {
+        let stream = self.0.named(name);
+        let mut changes = actions.iter().filter(|&&action| action != Action::Read);
+        if changes.any(|&action| self.1.allows(action, stream.id())) {
+            return Ok(stream.on_behalf_of(self.1.terms().holder.clone()));
+        }
+        Err(may_not(actions, stream.id()))
+    }
+}
+
 impl Caller<'_> {
-    pub(in crate::http) async fn body<B: http_body::Body>(
+    /// What `parse` makes of the body. A large one waits for its turn.
+    pub(in crate::http) async fn body<B: http_body::Body, T: Send + 'static>(
         &self,
         body: B,
         limit: usize,
-    ) -> Result<Vec<u8>, Error> {
+        parse: impl FnOnce(Vec<u8>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         if self.parts.method == Method::POST {
             check_not_a_form(self.parts)?;
         }
-        let counted = Some((&self.api.uploads, self.owner()));
-        read_body(
-            &self.parts.headers,
-            body,
-            limit,
-            self.api.body_timeout,
-            counted,
-        )
-        .await
+        let lease = || Some(self.api.uploads.lease(self.owner(), None));
+        let timeout = self.api.body_timeout;
+        let (bytes, _lease) = read_body(&self.parts.headers, body, limit, timeout, lease).await?;
+        let cost = cost_of(&bytes);
+        (self.intake().run(|| self.owner(), cost, || parse(bytes))).await
     }
 
-    /// The body of anything but a single publish.
-    pub(in crate::http) async fn small_body<B: http_body::Body>(
+    /// The limit on the body of anything but a single publish.
+    pub(in crate::http) fn body_limit(&self) -> usize {
+        self.max_batch_bytes().max(MIN_BODY_LIMIT)
+    }
+
+    pub(in crate::http) async fn object<T: DeserializeOwned + Send + 'static>(
         &self,
-        body: B,
-    ) -> Result<Vec<u8>, Error> {
-        self.body(body, self.max_batch_bytes().max(MIN_BODY_LIMIT))
-            .await
+        body: impl http_body::Body,
+    ) -> Result<T, Error> {
+        (self.body(body, self.body_limit(), |it| json::parse_object(&it))).await
+    }
+
+    pub(in crate::http) fn intake(&self) -> &Arc<Gate> {
+        self.hub.intake()
+    }
+
+    pub(in crate::http) fn all_writable(&self) -> Result<Writable, Error> {
+        let project = Project::new(self.hub.clone(), self.project()?);
+        Ok(Writable(project, self.grant.clone()))
     }
 
     /// The stream that a path's segment names, if the grant allows any of `actions`.
-    /// [`Action::Read`] never counts, since it allows no change.
     pub(in crate::http) fn writable(
         &self,
         segment: &str,
         actions: &[Action],
     ) -> Result<Stream, Error> {
-        self.writable_named(decode_name(segment.as_bytes())?, actions)
-    }
-
-    pub(in crate::http) fn writable_named(
-        &self,
-        name: Name,
-        actions: &[Action],
-    ) -> Result<Stream, Error> {
-        let stream = Project::new(self.hub.clone(), self.project()?).named(name);
-        let mut changes = actions.iter().filter(|&&action| action != Action::Read);
-        if changes.any(|&action| self.grant.allows(action, stream.id())) {
-            return Ok(stream);
-        }
-        Err(may_not(actions, stream.id()))
+        let name = decode_name(segment.as_bytes())?;
+        self.all_writable()?.stream(name, actions)
     }
 
     /// The project `name`, if the grant may manage all of its streams.
     pub(in crate::http) fn managed_project(&self, name: Name) -> Result<Project, Error> {
         // The user's revocations were checked in the header's project.
-        let header = self.parts.headers.get("x-project-id");
+        let header = self.parts.headers.get(PROJECT_ID);
         if header.is_some_and(|value| !value.is_empty()) && self.project()? != name {
             let detail = "the path and `X-Project-ID` name different projects";
             return Err(Error::invalid_request(detail));

@@ -29,17 +29,25 @@ pub(crate) struct Selection<'a> {
 impl Chunk {
     /// What it costs to apply `filter`, with the indexes that there are.
     pub(crate) fn cost_of_filter(&self, filter: &Filter) -> usize {
-        let best = self.with_best_index(filter, |index, wanted| index.cost(wanted));
+        let best = self.with_best_index(filter, |cost, _, _| cost);
         best.unwrap_or_else(|| self.cost())
     }
 
     pub(crate) fn select<'a>(&'a self, filter: &'a Filter, cache: &Cache) -> Selection<'a> {
-        if self.bytes() >= SMALL_BYTES && self.cost_of_filter(filter) > self.cost() / 8 {
+        let find = || {
+            self.with_best_index(filter, |cost, index, wanted| {
+                (
+                    cost,
+                    Vec::from_iter(BTreeSet::from_iter(index.find(wanted))),
+                )
+            })
+        };
+        let mut found = find();
+        if self.bytes() >= SMALL_BYTES && found.as_ref().is_none_or(|it| it.0 > self.cost() / 8) {
             self.build_indexes(filter, cache);
+            found = find();
         }
-        let candidates = self.with_best_index(filter, |index, wanted| {
-            Vec::from_iter(BTreeSet::from_iter(index.find(wanted)))
-        });
+        let candidates = found.map(|(_, spans)| spans);
         Selection {
             chunk: self,
             filter,
@@ -50,15 +58,16 @@ impl Chunk {
     fn with_best_index<T>(
         &self,
         filter: &Filter,
-        read: impl FnOnce(&Index, &[Scalar<'_>]) -> T,
+        read: impl FnOnce(usize, &Index, &[Scalar<'_>]) -> T,
     ) -> Option<T> {
         let derived = self.derived.lock();
         let indexed = filter.fields().filter_map(|(field, wanted)| {
             let (_, index) = derived.indexes.iter().find(|(its, _)| its == field)?;
-            Some((index.get()?.as_ref()?, wanted))
+            let index = index.get()?.as_ref()?;
+            Some((index.cost(wanted), index, wanted))
         });
-        let (index, wanted) = indexed.min_by_key(|(index, wanted)| index.cost(wanted))?;
-        Some(read(index, wanted))
+        let (cost, index, wanted) = indexed.min_by_key(|(cost, ..)| *cost)?;
+        Some(read(cost, index, wanted))
     }
 
     fn build_indexes(&self, filter: &Filter, cache: &Cache) {
@@ -105,7 +114,7 @@ impl<'a> Selection<'a> {
 
     /// Leaves what was made of it for other readers, if they would gain and the chunk has room.
     pub(crate) fn share(&self, key: ViewKey, view: &Arc<View>, cache: &Cache) {
-        let bytes = key.0.weight() + view.weight();
+        let bytes = view.weight();
         let mut derived = self.chunk.derived.lock();
         let is_cheap = self.candidates.is_some() && view.bytes().len() < SMALL_BYTES;
         if !is_cheap && derived.bytes + bytes <= ROOM_FACTOR * (self.chunk.bytes() + SMALL_BYTES) {

@@ -46,7 +46,7 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn new(store: Arc<CheckedStore>, budget: usize, gate: Gate) -> Self {
+    pub(crate) fn new(store: Arc<CheckedStore>, budget: usize, gate: Arc<Gate>) -> Self {
         Self {
             fresh: FreshReads::new(Arc::clone(&store)),
             store,
@@ -55,7 +55,7 @@ impl Cache {
             has_hints: Notify::new(),
             outbox_hint: Notify::new(),
             searches: Searches::default(),
-            gate: Arc::new(gate),
+            gate,
             streams: Mutex::default(),
             budget,
             bytes_at_most: AtomicUsize::new(0),

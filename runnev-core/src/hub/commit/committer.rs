@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot::{self, error::RecvError};
+
 use super::lanes::Lanes;
 use super::op::{Done, Draft, Link, Op, overloaded};
-use super::queue::{Job, Queue, Request};
+use super::queue::{Answer, Job, Queue, Request};
 use crate::hub::cache::Cache;
 use crate::hub::config::Config;
 use crate::hub::pacing::Slowness;
@@ -32,29 +34,36 @@ impl Committer {
     }
 
     /// The first poll queues the request. From then on it goes ahead, even if this is dropped.
-    pub(crate) async fn submit(&self, id: &StreamId, op: Op) -> Result<Done, Error> {
+    pub(crate) async fn submit(&self, id: &StreamId, op: Op) -> Answer {
+        self.push(id, op)?.await.unwrap_or_else(stopped)
+    }
+
+    /// Queues `draft` at once, so that many need no more than one task.
+    pub(crate) fn publish(
+        &self,
+        id: &StreamId,
+        draft: Draft,
+    ) -> impl Future<Output = Result<Receipt, Error>> + use<> {
+        let link = draft.link.clone();
+        let queued = match link.as_ref().is_some_and(Link::follows_failure) {
+            // It cannot be stored, and must not take the room in the queue from those that can.
+            true => Err(overloaded("an earlier batch of this request failed")),
+            false => self.push(id, Op::Publish(draft)),
+        };
+        link.inspect(|link| link.note(&queued));
+        async {
+            match queued?.await.unwrap_or_else(stopped)? {
+                Done::Published(receipt) => Ok(receipt),
+                _ => Err(Error::internal("a publish had no receipt")),
+            }
+        }
+    }
+
+    fn push(&self, id: &StreamId, op: Op) -> Result<oneshot::Receiver<Answer>, Error> {
         if op.bytes() > self.store.limits().max_bytes {
             return Err(too_large_for_store());
         }
-        let answer = self.queue.push(self.cache.open(id), op)?;
-        answer.await.unwrap_or_else(|_| {
-            let detail = "the hub's runtime has stopped; the change may or may not be stored";
-            Err(Error::new(ErrorKind::StoreUnavailable, detail))
-        })
-    }
-
-    pub(crate) async fn publish(&self, id: &StreamId, draft: Draft) -> Result<Receipt, Error> {
-        let link = draft.link.clone();
-        // It cannot be stored, and must not take the room in the queue from those that can.
-        if link.as_ref().is_some_and(Link::follows_failure) {
-            return Err(overloaded("an earlier batch of this request failed"));
-        }
-        let done = self.submit(id, Op::Publish(draft)).await;
-        link.inspect(|link| link.note(&done));
-        match done? {
-            Done::Published(receipt) => Ok(receipt),
-            _ => Err(Error::internal("a publish had no receipt")),
-        }
+        self.queue.push(self.cache.open(id), op)
     }
 
     /// Submits anything but a publish. Returns the new state, and whether the stream was created.
@@ -115,6 +124,11 @@ impl Committer {
             self.cache.open(job.stream.id());
         }
     }
+}
+
+fn stopped(_: RecvError) -> Answer {
+    let detail = "the hub's runtime has stopped; the change may or may not be stored";
+    Err(Error::new(ErrorKind::StoreUnavailable, detail))
 }
 
 pub(crate) fn too_large_for_store() -> Error {

@@ -18,6 +18,8 @@ use super::{basis, group};
 
 /// How long a group runs before the next may start beside it.
 const HEAD_START: Duration = Duration::from_millis(10);
+/// A yield that takes this long has gathered enough, and more of them would only add to every wait.
+const LONG_YIELD: Duration = Duration::from_millis(3);
 /// How long a group may keep its lane while it only reads.
 const READ_PATIENCE: Duration = Duration::from_millis(50);
 /// How many groups may run beyond the lanes, and how many of those may have slow streams.
@@ -31,6 +33,7 @@ pub(crate) async fn commit_until_closed(committer: &Arc<Committer>) {
     // The end of the newest group's head start, while it runs.
     let mut not_before = None;
     let mut newest = 0u64;
+    let mut gathers = true;
     loop {
         let has_room = groups.len() < lanes.count + MAX_READING_GROUPS;
         let with_slow = slow_groups < MAX_SLOW_GROUPS;
@@ -39,7 +42,7 @@ pub(crate) async fn commit_until_closed(committer: &Arc<Committer>) {
             if let Some(time) = not_before {
                 sleep_until(time).await;
             }
-            queue.has_group(with_slow).await.then_some(())?;
+            queue.has_group(with_slow, gathers).await.then_some(())?;
             lanes.all.acquire().await.ok()
         };
         tokio::select! {
@@ -49,7 +52,9 @@ pub(crate) async fn commit_until_closed(committer: &Arc<Committer>) {
                 not_before = not_before.filter(|_| number != newest);
                 // Callers that were just answered get to queue their next request, and so share a
                 // commit. With a store that never has to wait, this task would otherwise never yield.
+                let began = Instant::now();
                 tokio::task::yield_now().await;
+                gathers = began.elapsed() < LONG_YIELD;
             }
             lane = next_lane, if has_room => {
                 let Some(lane) = lane else { return };

@@ -18,10 +18,11 @@ use crate::store::{Hint, Outcome, State, StoreError, StoreErrorKind};
 use crate::vocabulary::{Error, ErrorKind};
 
 pub(super) async fn commit(committer: &Arc<Committer>, jobs: Vec<Job>) {
-    let mut attempts = Vec::new();
-    let mut changes = Vec::new();
+    let mut attempts = Vec::with_capacity(jobs.len());
+    let mut changes = Vec::with_capacity(jobs.len());
+    let now = committer.config.time.now();
     for mut job in jobs {
-        let mut planner = Planner::new(&committer.config, job.stream.id(), &job.basis);
+        let mut planner = Planner::new(&committer.config, job.stream.id(), &job.basis, now);
         let answers = Vec::from_iter(job.requests.iter().map(|it| planner.decide(&it.op)));
         if let Some((change, after)) = planner.finish() {
             let for_readers = job.stream.wants_batches().then(|| change.records.clone());
@@ -49,17 +50,18 @@ pub(super) async fn commit(committer: &Arc<Committer>, jobs: Vec<Job>) {
     let tick = Tick::now();
     let began = Instant::now();
     let outcomes = committer.store.commit(changes).instrument(span).await;
+    let ended = Instant::now();
     let slowness = (committer.lanes).judge(Call::Commit, began, committer.config.store_timeout);
     let stored = batches.iter().zip(&outcomes);
     let stored = stored.filter_map(|(count, it)| matches!(it, Outcome::Applied).then_some(count));
-    metrics::commit(began.elapsed(), requests().count(), stored.sum());
+    metrics::commit(ended - began, requests().count(), stored.sum());
     for ((mut job, answers, after, records), outcome) in attempts.into_iter().zip(outcomes) {
         committer.suspect(&mut job, slowness, batches.len());
         match outcome {
             Outcome::Applied => {
                 let added = (stored::bounds(&job.basis.state).head, &records[..]);
                 let is_new = committer.cache.committed(&job.stream, added, &after, tick);
-                let pause = (job.stream.pacing.lock()).won(began, Instant::now(), job.was_slow);
+                let pause = (job.stream.pacing.lock()).won(began, ended, job.was_slow);
                 committer.queue.answer(job.requests.drain(..).zip(answers));
                 if is_new {
                     job.stream.wake_readers();

@@ -14,8 +14,9 @@ mod lanes;
 mod planner;
 mod queue;
 
+mod line;
 mod op;
 
 pub(super) use committer::{Committer, too_large_for_store};
 pub(super) use dispatch::commit_until_closed;
-pub(super) use op::{Chain, Claim, Cut, Done, Draft, Fence, Holder, Link, Op, Proof, Sweep};
+pub(super) use op::{Chain, Claim, Cut, Done, Draft, Fence, Link, Op, Proof, Sweep};

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
+use super::line::Line;
 use super::op::{Basis, Done, Op, overloaded};
 use crate::hub::budget::{Budget, Full, Owner};
 use crate::hub::cache::CachedStream;
@@ -25,10 +26,9 @@ const UNCOUNTED_PART: usize = 16;
 const GROUP_BYTES: usize = 1 << 20;
 /// How far the queue may go beyond its limit while the store has most of it.
 const RESERVE_BYTES: usize = 4 << 20;
-const GROUP_STREAMS: usize = 1000;
 const GATHERING_YIELDS: usize = 4;
 
-type Answer = Result<Done, Error>;
+pub(super) type Answer = Result<Done, Error>;
 
 pub(super) struct Request {
     pub(super) op: Op,
@@ -87,7 +87,9 @@ pub(super) struct Queue {
 struct Inner {
     /// The requests of every stream that has a job out or is waiting for a group.
     waiting: HashMap<StreamId, VecDeque<Request>>,
-    ready: Ready,
+    /// The usual streams and the slow ones that have requests waiting and no job.
+    ready: [Line; 2],
+    was_last_slow: bool,
     /// The weight of every request that is not answered yet.
     bytes: usize,
     shares: Budget<StreamId>,
@@ -95,32 +97,12 @@ struct Inner {
     closed: bool,
 }
 
-/// The streams that have requests waiting and no job.
-#[derive(Default)]
-struct Ready {
-    /// The usual streams and the slow ones, in order of arrival. Each comes with the most streams that
-    /// its group may have.
-    lines: [VecDeque<(Arc<CachedStream>, usize)>; 2],
-    was_last_slow: bool,
-}
-
-impl Ready {
-    fn push(&mut self, stream: Arc<CachedStream>, group_limit: Option<usize>) {
-        let line = &mut self.lines[usize::from(group_limit.is_some())];
-        line.push_back((stream, group_limit.unwrap_or(GROUP_STREAMS)));
-    }
-
-    fn has_any(&self, with_slow: bool) -> bool {
-        let [usual, slow] = &self.lines;
-        !usual.is_empty() || (with_slow && !slow.is_empty())
-    }
-}
-
 impl Queue {
     pub(super) fn new(max_bytes: usize) -> Self {
         let inner = Inner {
             waiting: HashMap::new(),
-            ready: Ready::default(),
+            ready: Default::default(),
+            was_last_slow: false,
             bytes: 0,
             shares: Budget::new(),
             last_number: 0,
@@ -161,7 +143,7 @@ impl Queue {
         }
         inner.bytes += weight;
         let requests = inner.waiting.entry(id).or_insert_with(|| {
-            inner.ready.push(stream, group_limit);
+            inner.ready[usize::from(group_limit.is_some())].push(stream, group_limit);
             self.work.notify_one();
             // Most streams have one request at a time, and room for four is slow to allocate.
             VecDeque::with_capacity(1)
@@ -184,9 +166,9 @@ impl Queue {
 
     /// Waits until a group can be taken, and gathers it with no timer. `false` once the queue is
     /// closed and empty.
-    pub(super) async fn has_group(&self, with_slow: bool) -> bool {
+    pub(super) async fn has_group(&self, with_slow: bool, gathers: bool) -> bool {
         let is_finished = |inner: &Inner| inner.closed && inner.waiting.is_empty();
-        while !self.inner.lock().ready.has_any(with_slow) {
+        while !self.inner.lock().has_ready(with_slow) {
             if is_finished(&self.inner.lock()) {
                 return false;
             }
@@ -194,7 +176,7 @@ impl Queue {
         }
         // Requests come in bursts, and the first wakes the committer. Those that have reached the
         // machine already are let in too, or they would wait for a commit and then need their own.
-        for _ in 0..GATHERING_YIELDS {
+        for _ in 0..GATHERING_YIELDS * usize::from(gathers) {
             let before = self.bytes();
             tokio::task::yield_now().await;
             if self.bytes() <= before {
@@ -206,23 +188,20 @@ impl Queue {
 
     /// Alternates between the usual streams and the slow ones.
     pub(super) fn take_group(&self, limits: Limits, with_slow: bool) -> Group {
-        let Inner { waiting, ready, .. } = &mut *self.inner.lock();
-        let [usual, slow] = &ready.lines;
-        let is_slow = with_slow && !slow.is_empty() && (usual.is_empty() || !ready.was_last_slow);
-        ready.was_last_slow = is_slow;
-        let line = &mut ready.lines[usize::from(is_slow)];
+        let inner = &mut *self.inner.lock();
+        let [usual, slow] = &inner.ready;
+        let is_slow = with_slow && !slow.is_empty() && (usual.is_empty() || !inner.was_last_slow);
+        inner.was_last_slow = is_slow;
+        let line = &mut inner.ready[usize::from(is_slow)];
         let mut jobs = Vec::new();
         let mut weight = 0;
         let mut most = usize::MAX;
         while weight < GROUP_BYTES
-            && let Some((stream, limit)) = line.pop_front()
+            && jobs.len() < most
+            && let Some((stream, limit)) = line.pop(jobs.len())
         {
             most = most.min(limit);
-            if jobs.len() >= most {
-                line.push_front((stream, limit));
-                break;
-            }
-            if let Some(requests) = waiting.get_mut(stream.id()) {
+            if let Some(requests) = inner.waiting.get_mut(stream.id()) {
                 jobs.push(Job {
                     requests: take_requests(requests, limits, &mut weight),
                     stream,
@@ -259,9 +238,9 @@ impl Queue {
         if requests.is_empty() {
             inner.waiting.remove(job.stream.id());
         } else {
-            inner.ready.push(job.stream, group_limit);
+            inner.ready[usize::from(group_limit.is_some())].push(job.stream, group_limit);
         }
-        if inner.closed || inner.ready.has_any(true) {
+        if inner.closed || inner.has_ready(true) {
             self.work.notify_one();
         }
     }
@@ -282,6 +261,11 @@ impl Queue {
 }
 
 impl Inner {
+    fn has_ready(&self, with_slow: bool) -> bool {
+        let [usual, slow] = &self.ready;
+        !usual.is_empty() || (with_slow && !slow.is_empty())
+    }
+
     /// It may refuse requests that are waiting.
     fn make_room(&mut self, asker: &Owner, weight: usize, max_bytes: usize) -> Result<(), Error> {
         let full = || overloaded("too much data is waiting to be written to the store");

@@ -39,21 +39,23 @@ use crate::vocabulary::{Checkpoint, Error, ErrorKind, StreamId, Timestamp};
 #[derive(Clone)]
 pub struct Hub {
     pub(super) node: Arc<Node>,
-    _running: Arc<Running>,
-    /// Closed from the start, so that waiting for it ends whenever it is empty.
-    pub(crate) delays: TaskTracker,
-    pub(crate) revocations_seen: Arc<Mutex<Sightings>>,
+    pub(crate) running: Arc<Running>,
 }
 
 /// For a stream of revocations, a head and when this node first saw it.
 type Sightings = HashMap<StreamId, (Checkpoint, Instant)>;
 
 /// Stops the background tasks, which hold the node, when the last handle goes.
-struct Running(Arc<Node>);
+pub(crate) struct Running {
+    node: Arc<Node>,
+    /// Closed from the start, so that waiting for it ends whenever it is empty.
+    pub(crate) delays: TaskTracker,
+    pub(crate) revocations_seen: Mutex<Sightings>,
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.stop();
+        self.node.stop();
     }
 }
 
@@ -65,12 +67,12 @@ impl Hub {
         node.spawn(erasure::resume_forever(Arc::clone(&node)));
         let delays = TaskTracker::new();
         delays.close();
-        Self {
+        let running = Arc::new(Running {
+            node: Arc::clone(&node),
             delays,
-            _running: Arc::new(Running(Arc::clone(&node))),
-            revocations_seen: Arc::default(),
-            node,
-        }
+            revocations_seen: Mutex::default(),
+        });
+        Self { node, running }
     }
 
     /// Ends every subscription and accepts no new ones. Clients are told to reconnect, and resume
@@ -97,7 +99,7 @@ impl Hub {
     /// finish and save its state once the hub drains.
     #[must_use]
     pub fn delay_shutdown(&self) -> impl Send + Sync + use<> {
-        self.delays.token()
+        self.running.delays.token()
     }
 
     /// Drains the hub, commits everything that writers and publishers have submitted, and stops the
@@ -109,7 +111,7 @@ impl Hub {
         self.drain();
         node.finishing.cancel();
         node.writers.close();
-        let finished = join(node.writers.wait(), self.delays.wait());
+        let finished = join(node.writers.wait(), self.running.delays.wait());
         let _ = timeout(node.config.store_timeout, finished).await;
         node.stop();
         let _ = timeout(node.config.store_timeout, node.tasks.wait()).await;
@@ -148,13 +150,16 @@ impl Hub {
 
     /// The same, once the clock has been checked. Until then it could misjudge a token by days.
     pub(crate) async fn checked_now(&self) -> Result<Timestamp, Error> {
-        let Node { store, config, .. } = &*self.node;
-        store.confirm_clock(&config.time).await?;
+        self.node.store.confirm_clock(&self.config().time).await?;
         Ok(self.now())
     }
 
     pub(crate) fn send_budget(&self) -> &Arc<SendBudget> {
         &self.node.sending
+    }
+
+    pub(crate) fn intake(&self) -> &Arc<Gate> {
+        &self.node.intake
     }
 
     pub(crate) fn gate(&self) -> &Arc<Gate> {

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use tracing::{debug_span, field};
 
 use super::Stream;
-use crate::hub::commit::{Chain, Draft, Holder, Link};
+use crate::hub::commit::{Chain, Draft, Link};
 use crate::hub::internal::REJECTION_KEY;
 use crate::vocabulary::{Error, Events, Receipt, Seq};
 
@@ -70,10 +71,6 @@ impl Publish {
         self.with(|draft| draft.close = true)
     }
 
-    pub(crate) fn holder(self, holder: Holder) -> Self {
-        self.with(|draft| draft.holder = holder)
-    }
-
     /// Refuses it if an earlier publish with the same `chain` has failed for a passing reason.
     pub(crate) fn chained(self, chain: Arc<Chain>) -> Self {
         self.with(|draft| draft.link = Some(Link::last_of(chain)))
@@ -86,20 +83,23 @@ impl Publish {
         self
     }
 
-    /// The first poll queues the batch.
-    pub(crate) async fn send(self) -> Result<Receipt, Error> {
+    /// Queues the batch at once.
+    pub(crate) fn send(self) -> Result<impl Future<Output = Result<Receipt, Error>>, Error> {
         let mut draft = self.draft?;
         let id = &self.stream.id;
         let span =
             debug_span!("runnev.publish", stream = %id, seq = field::Empty, error = field::Empty);
         draft.traceparent = span.in_scope(|| self.stream.traceparent());
         draft.span = span.clone();
-        let published = self.stream.hub.node.committer.publish(id, draft).await;
-        match &published {
-            Ok(receipt) => span.record("seq", receipt.seq),
-            Err(error) => span.record("error", error.kind().code()),
-        };
-        published
+        draft.holder = self.stream.party;
+        let hub = self.stream.hub;
+        Ok(hub.node.committer.publish(id, draft).inspect(move |it| {
+            let _keeps_running = hub;
+            match it {
+                Ok(receipt) => span.record("seq", receipt.seq),
+                Err(error) => span.record("error", error.kind().code()),
+            };
+        }))
     }
 }
 
@@ -108,6 +108,6 @@ impl IntoFuture for Publish {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.send())
+        Box::pin(async { self.send()?.await })
     }
 }

@@ -71,7 +71,7 @@ impl IntoFuture for PublishTo {
             if let Some(key) = &self.key {
                 publish = publish.map(|publish| publish.idempotency_key(key));
             }
-            async { publish?.send().await }
+            async { publish?.send()?.await }
         });
         Box::pin(sending.buffered(self.window).collect())
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::Hub;
 use crate::hub::budget::{Owner, Party};
-use crate::hub::commit::{Fence, Holder, Op};
+use crate::hub::commit::{Fence, Op};
 use crate::hub::gate::{Turn, detach};
 use crate::hub::reading::Started;
 use crate::hub::stored::{
@@ -21,8 +21,8 @@ use crate::vocabulary::{
 pub struct Stream {
     pub(super) hub: Hub,
     pub(super) id: StreamId,
-    /// Whom its reads are charged to, within its project.
-    party: Party,
+    /// Whom its reads and publishes are charged to, within its project.
+    pub(super) party: Party,
 }
 
 impl Stream {
@@ -34,11 +34,8 @@ impl Stream {
         }
     }
 
-    pub(crate) fn on_behalf_of(&self, party: Party) -> Self {
-        Self {
-            party,
-            ..self.clone()
-        }
+    pub(crate) fn on_behalf_of(self, party: Party) -> Self {
+        Self { party, ..self }
     }
 
     pub(crate) fn owner(&self) -> Owner {
@@ -165,7 +162,8 @@ impl Stream {
     }
 
     /// Closes it for someone who may do nothing else. If it was missing, it expires by itself.
-    pub(crate) async fn stop(&self, note: Option<String>, by: Holder) -> Result<Metadata, Error> {
+    pub(crate) async fn stop(&self, note: Option<String>) -> Result<Metadata, Error> {
+        let by = self.party.clone();
         self.close_as(note, |closing| Op::Stop(closing, by)).await
     }
 

@@ -77,7 +77,7 @@ impl Started {
         let found = cache
             .searches
             .find(&cache.store, id, stream, sought, cache.gate.turn(owner));
-        found.await.map(Position::after)
+        Box::pin(found).await.map(Position::after)
     }
 
     pub(crate) fn exists(&self) -> bool {

@@ -32,7 +32,11 @@ const STALLED_AFTER: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct SendBudget {
+    /// Three quarters of the budget.
     pool: Arc<Pool<Arc<View>>>,
+    /// What is left of the last quarter. Nothing in it can be revoked, so it needs no owners.
+    spare: Arc<AtomicUsize>,
+    limit: usize,
     /// The bytes of the copies that HTTP/2 servers have not written yet.
     copies: AtomicUsize,
 }
@@ -51,10 +55,10 @@ pub(crate) enum Parcel {
     Large(Arc<Held>),
 }
 
-pub(crate) struct Held {
-    lease: Lease<Arc<View>>,
-    /// Whether servers are given slices of it, so that it cannot be revoked.
-    is_handed_over: bool,
+pub(crate) enum Held {
+    /// Servers are given slices of it. It counts against the spare quarter.
+    HandedOver(Arc<View>, Arc<AtomicUsize>),
+    Revocable(Lease<Arc<View>>),
 }
 
 /// Room for a response that is being made.
@@ -63,13 +67,15 @@ pub(crate) struct Reservation(Lease<Arc<View>>);
 impl SendBudget {
     pub(super) fn new(limit: usize) -> Self {
         Self {
-            pool: Pool::new(limit, STALLED_AFTER, drop),
+            pool: Pool::new(limit - limit / 4, STALLED_AFTER, drop),
+            spare: Arc::new(AtomicUsize::new(limit / 4)),
+            limit,
             copies: AtomicUsize::new(0),
         }
     }
 
     pub(super) fn used(&self) -> usize {
-        self.pool.total() + self.copies.load(Relaxed)
+        self.pool.total() + self.copies.load(Relaxed) + self.limit / 4 - self.spare.load(Relaxed)
     }
 
     pub(crate) fn reserve(&self, owner: Owner) -> Reservation {
@@ -77,7 +83,8 @@ impl SendBudget {
     }
 
     pub(crate) fn has_room(&self, owner: impl FnOnce() -> Owner, bytes: usize) -> bool {
-        bytes <= FREE_BYTES || self.reserve(owner()).try_grow(bytes)
+        bytes <= FREE_BYTES.max(self.spare.load(Relaxed) / 2)
+            || self.reserve(owner()).try_grow(bytes)
     }
 
     /// Counts `view`, of which `bytes` are to be sent. The caller has made sure of the room.
@@ -91,16 +98,19 @@ impl SendBudget {
             return Parcel::Small(view);
         }
         let held = view.held().unwrap_or_else(|| {
-            let mut lease = self.pool.lease(owner(), Some(Arc::clone(&view)));
-            lease.set(view.weight());
-            let held = Arc::new(Held {
-                lease,
-                is_handed_over: self.pool.total() <= self.pool.limit / 4,
+            let take = |spare: usize| spare.checked_sub(view.weight());
+            let held = Arc::new(match self.spare.fetch_update(Relaxed, Relaxed, take) {
+                Ok(_) => Held::HandedOver(Arc::clone(&view), Arc::clone(&self.spare)),
+                Err(_) => {
+                    let mut lease = self.pool.lease(owner(), Some(Arc::clone(&view)));
+                    lease.set(view.weight());
+                    Held::Revocable(lease)
+                }
             });
             *view.held.lock() = Arc::downgrade(&held);
             held
         });
-        held.touch();
+        held.open();
         Parcel::Large(held)
     }
 }
@@ -149,7 +159,7 @@ impl View {
 
     fn held(&self) -> Option<Arc<Held>> {
         let held = self.held.lock().upgrade();
-        held.filter(|it| it.lease.value().is_some())
+        held.filter(|it| !matches!(&**it, Held::Revocable(lease) if lease.value().is_none()))
     }
 }
 
@@ -166,10 +176,7 @@ impl Parcel {
     pub(crate) fn open(&self) -> Result<Arc<View>, Error> {
         match self {
             Self::Small(view) => Ok(Arc::clone(view)),
-            Self::Large(held) => {
-                held.touch();
-                held.lease.value().ok_or_else(cut)
-            }
+            Self::Large(held) => held.open().ok_or_else(cut),
         }
     }
 
@@ -179,9 +186,21 @@ impl Parcel {
 }
 
 impl Held {
-    fn touch(&self) {
-        if !self.is_handed_over {
-            self.lease.touch(Instant::now());
+    fn open(&self) -> Option<Arc<View>> {
+        match self {
+            Self::HandedOver(view, _) => Some(Arc::clone(view)),
+            Self::Revocable(lease) => {
+                lease.touch(Instant::now());
+                lease.value()
+            }
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Self::HandedOver(view, spare) = self {
+            spare.fetch_add(view.weight(), Relaxed);
         }
     }
 }

@@ -103,11 +103,11 @@ impl Outflow {
     /// The next frame for the server, or `None` if the queue is empty. After an error, the rest of
     /// the response is lost, perhaps in the middle of a message.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
-        if let Some(Part::Large(parcel @ Parcel::Large(held), bytes)) = self.queue.front()
-            && held.is_handed_over
+        if let Some(Part::Large(Parcel::Large(held), bytes)) = self.queue.front()
+            && let Held::HandedOver(view, _) = &**held
         {
             let owner = HandedOver {
-                view: parcel.open()?,
+                view: Arc::clone(view),
                 _held: Arc::clone(held),
             };
             let frame = Bytes::from_owner(owner).slice(bytes.clone());
@@ -140,7 +140,7 @@ impl Outflow {
             window.waker.register(cx.waker());
             let frames = window.frames.load(SeqCst);
             if frames >= WINDOW_FRAMES
-                && window.budget.copies.load(Relaxed) > window.budget.pool.limit / 8
+                && window.budget.copies.load(Relaxed) > window.budget.limit / 8
             {
                 // The server has written a frame, so the client is reading.
                 if self

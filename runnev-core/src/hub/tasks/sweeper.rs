@@ -24,12 +24,13 @@ const LONG_OVERDUE_MILLIS: i64 = 12 * 3600 * 1000;
 const TRIM_PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const CALLS_AT_ONCE: usize = 8;
-const PAGE_STREAMS: usize = 1000;
+/// A page's streams share a commit, which publishes may have to wait for.
+const PAGE_STREAMS: usize = 250;
 /// How long the next page waits for a page's last sweeps.
 const PAGE_PATIENCE: Duration = Duration::from_millis(500);
-const MAX_SWEEPS: usize = 4 * PAGE_STREAMS;
+const MAX_SWEEPS: usize = 4000;
 /// The most streams that one call asks for. Those that are left behind come first in its answer.
-const MAX_DUE: usize = 50 * PAGE_STREAMS;
+const MAX_DUE: usize = 50_000;
 const DAMAGED_REST: Duration = Duration::from_secs(5);
 /// The streams of a page share these calls, so that a long trim does not hold up the others.
 const TRIMS_PER_PAGE: usize = 256;

@@ -354,10 +354,10 @@ async fn a_flood_of_costly_reads_leaves_turns_to_others() {
         };
         flood("a");
         sleep(SECOND / 10).await;
-        assert_eq!(rig.store.calls(call) - before, 8, "{target}");
+        assert_eq!(rig.store.calls(call) - before, 4, "{target}");
         flood("default");
         sleep(SECOND / 10).await;
-        assert_eq!(rig.store.calls(call) - before, 16, "{target}");
+        assert_eq!(rig.store.calls(call) - before, 8, "{target}");
 
         let began = Instant::now();
         get(&rig, "b", target).await;

@@ -1,4 +1,4 @@
-//! When a budget runs out, whoever holds the most of it is refused.
+//! When a budget runs out, whoever holds the most of it is refused. Until then, projects take turns.
 
 use std::convert::Infallible;
 
@@ -94,6 +94,40 @@ async fn a_flood_of_publishes_makes_way_and_what_is_refused_is_not_stored() {
         let streams = rig.hub.project("a").unwrap().streams().limit(1000).await;
         assert_eq!(streams.unwrap().len(), stored);
         assert!((150..250).contains(&stored), "{stored}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_to_many_streams_delays_another_project_by_one_commit() {
+    let rig = tenants(|hub| hub);
+    rig.store.inject(Operation::Commit, Fault::delay(SECOND));
+    let flood = Vec::from_iter((0..20).map(|_| post(&rig, "a0", 600_000, true)));
+    sleep(SECOND / 2).await;
+    let began = tokio::time::Instant::now();
+    assert_eq!(post(&rig, "b0", 1, true).await.unwrap(), 201);
+    assert!(began.elapsed() < 2 * SECOND, "{:?}", began.elapsed());
+    assert!(flood.iter().filter(|it| it.is_finished()).count() <= 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_bodies_and_long_lists_of_batches_wait_for_their_turns() {
+    let batch = r#"{"stream":"s","events":[1]}"#;
+    let list = format!(r#"{{"batches":[{}]}}"#, [batch; 200].join(","));
+    let large = format!("[\"{}\"]", "x".repeat(100_000));
+    for (path, body) in [("/batches", list), ("/streams/s/batches", large)] {
+        let rig = tenants(|hub| hub);
+        rig.store.inject(Operation::Commit, Fault::hang());
+        for _ in 0..40 {
+            let request = http::Request::post(path).header("authorization", "Bearer a0");
+            let (api, request) = (rig.api.clone(), request.body(body.clone()).unwrap());
+            tokio::spawn(async move { api.handle(request).await.status() });
+        }
+        while rig.hub.stats().queued_bytes == 0 {
+            tokio::task::yield_now().await;
+        }
+        let at_first = rig.hub.stats().queued_bytes;
+        sleep(SECOND).await;
+        assert!(at_first * 10 < rig.hub.stats().queued_bytes, "{path}");
     }
 }
 

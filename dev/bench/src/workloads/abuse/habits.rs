@@ -102,6 +102,23 @@ impl<'a> Preparation<'a> {
                     always(upload),
                 )]
             }
+            Habit::WideFlood => {
+                let events = text_batch(self.large_bytes);
+                let upload = move |writer, _| publish(to, &format!("flood-{writer}"), &events);
+                vec![Clients::new(run.size(32), Pauses(Duration::ZERO), upload)]
+            }
+            Habit::GatheredFlood => {
+                let gather = |writer| {
+                    let batch = |n| json!({"stream": format!("small-{writer}-{n}"), "events": [1]});
+                    let body = json!({"batches": Vec::from_iter((0..entries).map(batch))});
+                    to.request(KEY, "POST", "batches", "", &body.to_string())
+                };
+                let requests = Vec::from_iter((0..run.size(100)).map(gather));
+                let (count, pause) = (requests.len(), Pauses(Duration::ZERO));
+                vec![Clients::new(count, pause, move |it, _| {
+                    requests[it].clone()
+                })]
+            }
             Habit::DeepEvent => {
                 self.store("deep", &deep_batch(self.large_bytes), 1).await?;
                 let read = move |client, turn| {

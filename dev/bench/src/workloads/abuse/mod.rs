@@ -31,7 +31,7 @@ pub(super) fn settings(run: &Run<'_>) -> String {
     };
     format!(
         r#"{slots}
-[defaults.flood]
+[defaults."flood*"]
 max_batches = 10
 [[keys]]
 key = "{KEY}"

@@ -33,12 +33,12 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(config: &'a Config, id: &'a StreamId, basis: &'a Basis) -> Self {
+    pub(super) fn new(config: &'a Config, id: &'a StreamId, basis: &'a Basis, now: Now) -> Self {
         Self {
             config,
             id,
             basis,
-            now: config.time.now(),
+            now,
             stream: basis.state.as_deref().cloned(),
             records: Vec::new(),
             new_keys: HashMap::new(),

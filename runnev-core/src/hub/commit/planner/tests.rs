@@ -20,7 +20,7 @@ fn plan(before: &MaybeState, ops: &[Op]) -> (Vec<String>, Option<(Change, MaybeS
         state: before.clone(),
         ..Basis::default()
     };
-    let mut planner = Planner::new(&config, &id, &basis);
+    let mut planner = Planner::new(&config, &id, &basis, config.time.now());
     let answers = ops.iter().map(|op| match planner.decide(op) {
         Ok(Done::Published(receipt)) if receipt.duplicate => format!("{} again", receipt.seq),
         Ok(Done::Published(receipt)) => receipt.seq.to_string(),

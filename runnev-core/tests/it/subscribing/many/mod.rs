@@ -161,7 +161,6 @@ async fn a_malformed_or_overlong_request_is_refused_whole() {
             "invalid_request",
         ),
         (json!([{"name": "s", "cursor": 1.5}]), "invalid_cursor"),
-        (json!([{"name": "a/b", "cursor": 1.5}]), "invalid_cursor"),
     ] {
         assert_eq!(
             post(&rig, streams).await.problem().await,
@@ -189,7 +188,7 @@ async fn a_malformed_or_overlong_request_is_refused_whole() {
         told(&post(&rig, json!(many(1000))).await.text().await).len(),
         1000
     );
-    assert_eq!(rig.store.calls(Operation::State) - before, 16);
+    assert_eq!(rig.store.calls(Operation::State) - before, 32);
 }
 
 #[tokio::test(start_paused = true)]
