@@ -7,9 +7,9 @@ use runnev_core::{MAX_SEQ, Seq, StreamId};
 
 use crate::connection::Connection;
 use crate::error::Failure;
-use crate::pack::{self, MAX_RECORDS};
+use crate::pack::{self, MAX_RECORDS, Pack};
 use crate::pool::{BEGIN, COMMIT, ONE_SNAPSHOT, Pool};
-use crate::rows::Row;
+use crate::rows::{Row, column};
 use crate::sql::{Sql, Statement, sql};
 use crate::{keys, streams};
 
@@ -19,6 +19,8 @@ pub(crate) const SELECT: &str = "SELECT stream, seq, part, first_seq, heads, eve
 pub(crate) const DELETE: &str = "DELETE b FROM runnev_batches b FORCE INDEX (PRIMARY) WHERE";
 const LOCK: &str = ") ORDER BY seq, part FOR UPDATE";
 
+/// The most packs that one call looks at. To count its records, the server has to read each.
+const MAX_PACKS: usize = 500;
 const TRIM_RECORDS: usize = 2000;
 const TRIM_BYTES: usize = 32 << 20;
 
@@ -93,7 +95,7 @@ pub(crate) async fn read(
         ONE_SNAPSHOT.into(),
         BEGIN.into(),
         streams::select(std::slice::from_ref(stream)),
-        sizes(stream, between, order, range.limit),
+        sizes(stream, between, order, range.limit.min(MAX_PACKS)),
     ];
     let (lease, [_, _, mut state, sizes]) = pool.begin(&opening).await?;
     let state = state.pop().map(streams::read).transpose()?;
@@ -109,7 +111,7 @@ pub(crate) async fn read(
         None => Statement::default(),
     };
     let [rows, _] = lease.finish(&[select, COMMIT.into()]).await?;
-    let records = pack::assemble(rows)?.into_iter().flat_map(|(_, it)| it);
+    let records = pack::assemble(rows)?.into_iter().flat_map(|it| it.records);
     let mut records = Vec::from_iter(records.filter(|it| wanted.contains(&it.seq)));
     if matches!(range.from, Bound::Before(_)) {
         records.reverse();
@@ -128,61 +130,84 @@ fn of_packs<'a>(
     Statement::list(head, seqs.into_iter().map(|seq| sql!("?", seq)), tail)
 }
 
+/// Leaves each pack with the records beside it. The last statement is to be sent with the commit.
+async fn replace(
+    connection: &mut Connection,
+    stream: &StreamId,
+    changes: &[(&Pack, &[Record])],
+) -> Result<Statement, Failure> {
+    let (mut statements, mut old, mut new) = (Vec::new(), Vec::new(), Vec::new());
+    for &(pack, records) in changes {
+        match pack.splice(records) {
+            Some(update) => statements.push(update.into()),
+            None => {
+                old.push(pack.seq);
+                new.extend((!records.is_empty()).then_some((stream, records)));
+            }
+        }
+    }
+    statements.push(of_packs(DELETE, stream, &old, ")"));
+    connection.send(statements.iter().collect()).await?;
+    insert(connection, &new).await
+}
+
 /// Locks no stream, so that commits go on meanwhile.
 pub(crate) async fn trim(pool: &Pool, stream: &StreamId) -> Result<Trim, StoreError> {
-    const FLOOR: &str = "SELECT floor FROM runnev_streams WHERE stream = ?";
-    let floor_of = |mut rows: Vec<Row>| rows.pop().map_or(Ok(0), |mut row| row.get::<Seq>());
-    // The floor is read last, so it is at least the one that the packs were chosen by.
+    let select_floor = || sql!("SELECT floor FROM runnev_streams WHERE stream = ?", stream).into();
+    let (mut lease, [floor]) = pool.begin(&[select_floor()]).await?;
+    let floor = column::<Seq>(floor)?.pop().unwrap_or(0);
+    // With `s.floor` in the sum, MySQL would scan the stream to its end.
     let below = sql!(
-        "b.seq < s.floor + ? AND b.first_seq <= s.floor",
-        MAX_RECORDS
+        "b.seq < ? AND b.first_seq <= ?",
+        floor.saturating_add(MAX_RECORDS),
+        floor
     );
-    let opening = [
-        sizes(stream, below, "ASC", TRIM_RECORDS + 1),
-        sql!(FLOOR, stream).into(),
-    ];
-    let (mut lease, [sizes, floor]) = pool.begin(&opening).await?;
-    let (found, floor) = (sizes.len(), floor_of(floor)?);
-    let seqs = covering(
+    let [sizes] = lease
+        .connection()?
+        .run(&[sizes(stream, below, "ASC", MAX_PACKS + 1)])
+        .await?;
+    let found = sizes.len();
+    let mut seqs = covering(
         sizes,
         &(0..floor.saturating_add(1)),
         (TRIM_RECORDS, TRIM_BYTES),
     )?;
-    if seqs.is_empty() {
+    seqs.truncate(MAX_PACKS);
+    let Some(&last) = seqs.last() else {
         lease.release();
         return Ok(Trim::Done);
-    }
+    };
 
     // Only a pack that reaches above the floor has events to keep.
     let select = format!(
         "SELECT stream, seq, part, first_seq, heads, IF(seq > {floor}, events, '')
         FROM runnev_batches FORCE INDEX (PRIMARY) WHERE"
     );
-    let statements = [
+    let lock = [
         BEGIN.into(),
         of_packs(&select, stream, &seqs, LOCK),
-        of_packs(DELETE, stream, &seqs, ")"),
-        sql!(FLOOR, stream).into(),
+        select_floor(),
     ];
-    let [_, rows, _, new_floor] = lease.connection()?.run(&statements).await?;
+    let [_, rows, new_floor] = lease.connection()?.run(&lock).await?;
     // The stream may have been removed and made again since, with new records at these numbers.
-    if floor_of(new_floor)? < floor {
+    if column::<Seq>(new_floor)?.pop() < Some(floor) {
         lease.finish(&["ROLLBACK".into()]).await?;
         return Ok(Trim::More);
     }
     let packs = pack::assemble(rows)?;
-    let (mut rests, mut unused_keys) = (Vec::new(), Vec::new());
-    for (_, records) in &packs {
-        let (gone, kept) = records.split_at(records.partition_point(|it| it.seq <= floor));
-        let gone = gone
-            .iter()
-            .filter(|it| kept.iter().all(|kept| kept.key != it.key));
-        unused_keys.extend(keys::rows(stream, pack::seq_of(records), gone));
-        rests.extend((!kept.is_empty()).then_some((stream, kept)));
+    let (mut changes, mut unused) = (Vec::new(), BTreeSet::new());
+    for pack in &packs {
+        let (gone, kept) =
+            (pack.records).split_at(pack.records.partition_point(|it| it.seq <= floor));
+        unused.extend(gone.iter().filter_map(|it| it.key.as_deref()));
+        for key in kept.iter().filter_map(|it| it.key.as_deref()) {
+            unused.remove(key);
+        }
+        changes.push((pack, kept));
     }
-    let rest = insert(lease.connection()?, &rests).await?;
+    let rest = replace(lease.connection()?, stream, &changes).await?;
     lease
-        .finish(&[rest, keys::delete(unused_keys), COMMIT.into()])
+        .finish(&[rest, keys::delete(stream, last, unused), COMMIT.into()])
         .await?;
     Ok(match found > seqs.len() {
         true => Trim::More,
@@ -196,53 +221,40 @@ pub(crate) async fn rewrite(
     stream: &StreamId,
     rewrites: &[Rewrite],
 ) -> Result<Vec<bool>, StoreError> {
-    const SPANS: &str = "SELECT first_seq, seq FROM runnev_batches FORCE INDEX (PRIMARY) WHERE";
+    const SPANS: &str = "SELECT first_seq, seq FROM runnev_batches FORCE INDEX (PRIMARY)
+        WHERE stream = ? AND seq >= ? AND seq < ? AND part = 0";
     let wanted = BTreeSet::from_iter(rewrites.iter().map(|it| it.seq));
-    let near = wanted
-        .iter()
-        .flat_map(|&seq| seq..seq.saturating_add(MAX_RECORDS));
-    let spans = of_packs(SPANS, stream, &BTreeSet::from_iter(near), ") AND part = 0");
+    let end = wanted.last().map(|seq| seq.saturating_add(MAX_RECORDS));
+    let spans = sql!(SPANS, stream, wanted.first(), end).into();
     let (mut lease, [_, spans]) = pool.begin(&[BEGIN.into(), spans]).await?;
     let mut seqs = Vec::new();
     for mut row in spans {
         let (first, last): (Seq, Seq) = (row.get()?, row.get()?);
-        seqs.extend(
-            wanted
-                .range(first..)
-                .next()
-                .filter(|&&it| it <= last)
-                .map(|_| last),
-        );
+        let next = wanted.range(first.min(last)..).next();
+        seqs.extend(next.filter(|&&it| it <= last).map(|_| last));
     }
     let connection = lease.connection()?;
     let [rows] = connection
         .run(&[of_packs(SELECT, stream, &seqs, LOCK)])
         .await?;
-    let mut packs = pack::assemble(rows)?;
+    let packs = pack::assemble(rows)?;
 
-    let mut stored = HashMap::new();
-    for (_, records) in &mut packs {
-        let seq = pack::seq_of(records);
-        stored.extend(records.iter_mut().map(|it| (it.seq, (seq, it))));
-    }
-    let mut changed = BTreeSet::new();
+    let mut records = Vec::from_iter(packs.iter().map(|pack| pack.records.clone()));
+    let mut stored =
+        HashMap::<_, _>::from_iter(records.iter_mut().flatten().map(|it| (it.seq, it)));
     let apply = |rewrite: &Rewrite| {
         let old = stored.remove(&rewrite.seq);
-        let Some((pack, record)) = old.filter(|(_, it)| it.events == rewrite.expected) else {
+        let Some(record) = old.filter(|it| it.events == rewrite.expected) else {
             return false;
         };
         record.events = rewrite.events.clone();
         record.blob = rewrite.blob.clone();
-        changed.insert(pack);
         true
     };
     let applied = rewrites.iter().map(apply).collect();
-    packs.retain(|(_, records)| changed.contains(&pack::seq_of(records)));
-    connection
-        .run(&[of_packs(DELETE, stream, &changed, ")")])
-        .await?;
-    let packs = Vec::from_iter(packs.iter().map(|(stream, records)| (stream, &records[..])));
-    let rest = insert(connection, &packs).await?;
+    let changes = packs.iter().zip(records.iter().map(Vec::as_slice));
+    let changes = Vec::from_iter(changes.filter(|(pack, records)| pack.records != *records));
+    let rest = replace(connection, stream, &changes).await?;
     lease.finish(&[rest, COMMIT.into()]).await?;
     Ok(applied)
 }

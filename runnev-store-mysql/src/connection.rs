@@ -11,7 +11,7 @@ use crate::sql::Statement;
 /// A larger packet would save nothing, and take longer to write without yielding.
 const MAX_PACKET_BYTES: usize = 1 << 20;
 /// Room for all of a statement but its longest value.
-const STATEMENT_BYTES: usize = 4096;
+const STATEMENT_BYTES: usize = 20 << 10;
 
 pub(crate) struct Connection {
     driver: Conn,
@@ -67,7 +67,11 @@ impl Connection {
         }
     }
 
-    async fn send(&mut self, statements: Vec<&Statement>) -> Result<Vec<Vec<Row>>, Failure> {
+    /// Like [`run`](Self::run), for any number of statements.
+    pub(crate) async fn send(
+        &mut self,
+        statements: Vec<&Statement>,
+    ) -> Result<Vec<Vec<Row>>, Failure> {
         let mut results = Vec::from_iter(statements.iter().map(|_| Vec::new()));
         let mut packet = Packet::default();
         for (index, statement) in statements.into_iter().enumerate() {

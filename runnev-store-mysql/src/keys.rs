@@ -1,37 +1,41 @@
 //! The table `runnev_keys`, which gives the pack that has an idempotency key.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use runnev_core::store::{Record, StoreError};
 use runnev_core::{Seq, StreamId};
 use runnev_store_sql::Sender;
 
 use crate::pool::Pool;
-use crate::sql::{Sql, Statement, sql};
+use crate::sql::{Statement, sql};
 use crate::{batches, pack, watch};
 
 /// Only this form of `DELETE` takes an index. A scan would wait for other transactions' rows.
 pub(crate) const DELETE: &str = "DELETE k FROM runnev_keys k FORCE INDEX (PRIMARY) WHERE";
 
-/// The rows for the keys of `records`, which are in the pack `seq`.
-pub(crate) fn rows<'a>(
-    stream: &StreamId,
-    seq: Seq,
-    records: impl IntoIterator<Item = &'a Record>,
-) -> impl Iterator<Item = Sql> {
-    let keys = records.into_iter().filter_map(|it| it.key.as_deref());
-    keys.map(move |key| sql!("(?,?,?)", stream, key, seq))
-}
-
 /// A key that is used again moves to its newer record.
 pub(crate) fn insert(packs: &[(&StreamId, &[Record])]) -> Statement {
-    let rows = (packs.iter()).flat_map(|&(stream, it)| rows(stream, pack::seq_of(it), it));
+    let mut keys = BTreeMap::new();
+    for (stream, records) in packs {
+        let seq = records.last().map(|it| it.seq);
+        keys.extend(
+            records
+                .iter()
+                .filter_map(|it| Some(((stream, it.key.as_deref()?), seq))),
+        );
+    }
+    // A trim locks a stream's keys in this order too, so the two do not deadlock.
+    let rows = keys
+        .iter()
+        .map(|((stream, key), seq)| sql!("(?,?,?)", stream, key, seq));
     Statement::list(sql!("REPLACE INTO runnev_keys VALUES "), rows, "")
 }
 
-pub(crate) fn delete(rows: Vec<Sql>) -> Statement {
-    let head = sql!("? (stream, idempotency_key, seq) IN (", sql!(DELETE));
-    Statement::list(head, rows, ")")
+/// Deletes `keys`, but for those that have moved to a pack after `through`.
+pub(crate) fn delete(stream: &StreamId, through: Seq, keys: BTreeSet<&str>) -> Statement {
+    const KEYS: &str = "? stream = ? AND seq <= ? AND idempotency_key IN (";
+    let head = sql!(KEYS, sql!(DELETE), stream, through);
+    Statement::list(head, keys.iter().map(|key| sql!("?", key)), ")")
 }
 
 pub(crate) async fn find(
@@ -39,15 +43,16 @@ pub(crate) async fn find(
     sender: &Sender,
     keys: &[(StreamId, String)],
 ) -> Result<Vec<Option<Record>>, StoreError> {
-    const FIND: &str = "SELECT stream, seq FROM runnev_keys FORCE INDEX (PRIMARY)
+    const FIND: &str = "SELECT stream, idempotency_key, seq FROM runnev_keys FORCE INDEX (PRIMARY)
         WHERE (stream, idempotency_key) IN (";
     let pairs = keys.iter().map(|(id, key)| sql!("(?,?)", id, key.as_str()));
     let find = Statement::list(sql!(FIND), pairs, ")");
     let (lease, [rows]) = pool.begin(&[find]).await?;
-    let mut packs = BTreeSet::<(StreamId, Seq)>::new();
+    let mut seqs = HashMap::<(StreamId, String), Seq>::new();
     for mut row in rows {
-        packs.insert((row.get()?, row.get()?));
+        seqs.insert((row.get()?, row.get()?), row.get()?);
     }
+    let packs = BTreeSet::from_iter(seqs.iter().map(|((id, _), seq)| (id, seq)));
     if packs.is_empty() {
         lease.release();
         return Ok(vec![None; keys.len()]);
@@ -60,11 +65,13 @@ pub(crate) async fn find(
     // A commit of our own flushes the earlier ones.
     let flush = watch::announce(vec![sender.nothing()]);
     let [rows, _] = lease.finish(&[select, flush]).await?;
-    // A stream's records rise, so the newest with a key is the one that stays.
-    let mut found = HashMap::new();
-    for (stream, records) in pack::assemble(rows)? {
-        let keyed = |it: Record| Some(((stream.clone(), it.key.clone()?), it));
-        found.extend(records.into_iter().filter_map(keyed));
-    }
-    Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+    let packs = pack::assemble(rows)?;
+    let packs = HashMap::<_, _>::from_iter(packs.iter().map(|it| ((&it.stream, it.seq), it)));
+    let find = |wanted @ (stream, key): &(StreamId, String)| {
+        let pack = packs.get(&(stream, *seqs.get(wanted)?))?;
+        // If the key's record is unreadable, the hub must refuse a retry, and not store it again.
+        let has_key = |it: &&Record| it.key.as_ref() == Some(key) || pack.is_damaged;
+        pack.records.iter().rfind(has_key).cloned()
+    };
+    Ok(keys.iter().map(find).collect())
 }

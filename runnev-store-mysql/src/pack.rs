@@ -15,9 +15,15 @@ const MAX_BYTES: usize = 7000;
 /// A record's time, the length of its events, its key and its blob.
 type Head<'a> = (i64, usize, Option<&'a str>, &'a [u8]);
 
-/// The number of its last record names a pack. A trim or an erase does not change that.
-pub(crate) fn seq_of(pack: &[Record]) -> Seq {
-    pack.last().map_or(0, |record| record.seq)
+/// A pack as it is stored.
+pub(crate) struct Pack {
+    pub(crate) stream: StreamId,
+    /// The number of its last record, which no trim or erase changes.
+    pub(crate) seq: Seq,
+    pub(crate) records: Vec<Record>,
+    /// Its heads are unreadable. The records then have no blob, so the hub takes them for damaged.
+    pub(crate) is_damaged: bool,
+    has_parts: bool,
 }
 
 pub(crate) fn packs_of(records: &[Record]) -> impl Iterator<Item = &[Record]> + Send {
@@ -36,22 +42,26 @@ pub(crate) fn packs_of(records: &[Record]) -> impl Iterator<Item = &[Record]> + 
     })
 }
 
+fn heads(records: &[Record]) -> Vec<u8> {
+    fn head(it: &Record) -> Head<'_> {
+        (
+            it.ts.as_millis(),
+            it.events.len(),
+            it.key.as_deref(),
+            &it.blob,
+        )
+    }
+    // Nothing in them can fail to serialize.
+    postcard::to_allocvec(&Vec::from_iter(records.iter().map(head))).unwrap_or_default()
+}
+
 /// The values of a pack's rows, each with at most `part_bytes` of events.
 pub(crate) fn rows(
     stream: &StreamId,
     pack: &[Record],
     part_bytes: usize,
 ) -> impl Iterator<Item = Sql> + Send {
-    let heads = pack.iter().map(|it| {
-        (
-            it.ts.as_millis(),
-            it.events.len(),
-            it.key.as_deref(),
-            &it.blob[..],
-        )
-    });
-    // Nothing in them can fail to serialize.
-    let mut heads = postcard::to_allocvec(&heads.collect::<Vec<Head<'_>>>()).unwrap_or_default();
+    let mut heads = heads(pack);
     let events = match pack {
         [only] => only.events.clone(),
         _ => Vec::from_iter(pack.iter().map(|it| &it.events[..]))
@@ -62,7 +72,7 @@ pub(crate) fn rows(
         sql!(
             "(?,?,?,?,?,?,?)",
             stream,
-            seq_of(pack),
+            pack.last().map(|record| record.seq),
             part,
             pack.first().map(|record| record.seq),
             events.len(),
@@ -72,12 +82,49 @@ pub(crate) fn rows(
     })
 }
 
+impl Pack {
+    /// If it is a shared row, the statement that leaves `records`, its last ones, in it. The events
+    /// that stay are not sent: the server may log them, and the next step of an erase may want them gone.
+    pub(crate) fn splice(&self, records: &[Record]) -> Option<Sql> {
+        const UPDATE: &str = "UPDATE runnev_batches FORCE INDEX (PRIMARY)
+            SET first_seq = ?, size = ?, heads = ?, events = CONCAT(?)
+            WHERE stream = ? AND seq = ? AND part = 0";
+        let size = |records: &[Record]| records.iter().map(|it| it.events.len()).sum::<usize>();
+        if self.has_parts || self.records.len() < 2 || size(records) > MAX_BYTES {
+            return None;
+        }
+        let first = records.first()?.seq;
+        let (gone, old) = self
+            .records
+            .split_at_checked(self.records.len().checked_sub(records.len())?)?;
+        let mut end = size(gone);
+        let pieces = old.iter().zip(records).map(|(old, new)| {
+            let length = old.events.len();
+            end += length;
+            match old.events == new.events {
+                true => sql!("SUBSTRING(events, ?, ?)", end - length + 1, length),
+                false => sql!("?", new.events),
+            }
+        });
+        let (events, heads) = (Sql::join(pieces), heads(records));
+        Some(sql!(
+            UPDATE,
+            first,
+            size(records),
+            heads.as_slice(),
+            events,
+            self.stream,
+            self.seq
+        ))
+    }
+}
+
 /// Joins the parts of each pack. The rows have `stream, seq, part, first_seq, heads, events`, and
 /// are in the order of the primary key.
 ///
 /// A missing or edited part is left for the hub to find, by the records' checksums and links. An
 /// error here would also withhold the sound records around it.
-pub(crate) fn assemble(rows: Vec<Row>) -> Result<Vec<(StreamId, Vec<Record>)>, StoreError> {
+pub(crate) fn assemble(rows: Vec<Row>) -> Result<Vec<Pack>, StoreError> {
     let mut packs = Vec::<Part>::new();
     for mut row in rows {
         let mut part = Part {
@@ -94,14 +141,16 @@ pub(crate) fn assemble(rows: Vec<Row>) -> Result<Vec<(StreamId, Vec<Record>)>, S
             && (&first.stream, first.seq) == (&part.stream, part.seq)
         {
             first.events.append(&mut part.events);
+            first.number = part.number;
         }
     }
-    Ok(packs.into_iter().map(Part::into_records).collect())
+    Ok(packs.into_iter().map(Part::into_pack).collect())
 }
 
 struct Part {
     stream: StreamId,
     seq: Seq,
+    /// Once the parts are joined, that of the last.
     number: usize,
     first_seq: Seq,
     heads: Vec<u8>,
@@ -109,10 +158,15 @@ struct Part {
 }
 
 impl Part {
-    fn into_records(self) -> (StreamId, Vec<Record>) {
-        let heads: Vec<Head<'_>> = postcard::from_bytes(&self.heads).unwrap_or_default();
+    fn into_pack(self) -> Pack {
+        let first = (self.first_seq).clamp(self.seq.saturating_sub(MAX_RECORDS - 1), self.seq);
+        let heads = postcard::from_bytes::<Vec<Head<'_>>>(&self.heads).ok();
+        let heads = heads.filter(|heads| heads.len() as Seq == self.seq - first + 1);
+        let is_damaged = heads.is_none();
+        let mut heads = heads.into_iter().flatten();
         let mut events = Bytes::from(self.events);
-        let record = |(seq, (millis, length, key, blob)): (Seq, Head<'_>)| {
+        let record = |seq| {
+            let (millis, length, key, blob) = heads.next().unwrap_or_default();
             // The last takes all that is left, so that added bytes show too.
             let length = if seq < self.seq { length } else { usize::MAX };
             let events = events.split_to(length.min(events.len()));
@@ -121,7 +175,12 @@ impl Part {
             record.key = key.map(str::to_owned);
             record
         };
-        let records = (self.first_seq..=self.seq).zip(heads).map(record).collect();
-        (self.stream, records)
+        Pack {
+            records: (first..=self.seq).map(record).collect(),
+            stream: self.stream,
+            seq: self.seq,
+            is_damaged,
+            has_parts: self.number > 0,
+        }
     }
 }

@@ -67,6 +67,12 @@ async fn no_call_scans_a_long_stream_or_a_full_outbox(flavor: Flavor) {
         apply(&store, relayed).await;
     };
     is_cheap(url, "a look-up or a commit", calls).await;
+    sql(
+        url,
+        "UPDATE runnev_streams SET floor = 5 WHERE stream = 'default/a'",
+    )
+    .await;
+    is_cheap(url, "a short trim", store.trim(&a)).await.unwrap();
     let rows = is_cheap(url, "outbox", store.outbox(10, 999)).await;
     assert_eq!(rows.unwrap().len(), 10);
 

@@ -9,6 +9,7 @@ on_both!(
     every_range_gives_exactly_its_records,
     a_trim_inside_a_row_leaves_only_the_later_records_and_their_keys,
     a_rewrite_changes_only_its_record,
+    a_row_with_unreadable_heads_gives_damaged_records,
 );
 
 fn record(seq: Seq) -> Record {
@@ -88,4 +89,29 @@ async fn a_rewrite_changes_only_its_record(flavor: Flavor) {
     assert_eq!(store.read(&id("a"), range).await.unwrap().records, all);
     let found = store.find_keys(&[(id("a"), "key-64".into())]).await;
     assert_eq!(found.unwrap(), [Some(all[63].clone())]);
+}
+
+async fn a_row_with_unreadable_heads_gives_damaged_records(flavor: Flavor) {
+    let url = database(flavor).await;
+    let store = open(&url).await;
+    apply(&store, change(1, 0, (1..=70).map(record).collect())).await;
+    sql(
+        &url,
+        "UPDATE runnev_batches SET heads = x'ff' WHERE stream = 'default/a' AND seq = 64",
+    )
+    .await;
+
+    let range = Range::new(Bound::After(0), 99, 9999);
+    let records = store.read(&id("a"), range).await.unwrap().records;
+    let is_damaged = Vec::from_iter(records.iter().map(|it| it.blob.is_empty()));
+    assert_eq!(
+        is_damaged,
+        Vec::from_iter((1..=70).map(|seq| (33..=64).contains(&seq)))
+    );
+    let found = store.find_keys(&[(id("a"), "key-40".into())]).await;
+    assert!(
+        found.unwrap()[0]
+            .as_ref()
+            .is_some_and(|it| it.blob.is_empty())
+    );
 }

@@ -84,6 +84,10 @@ async fn the_query_log_gets_no_erased_text(flavor: Flavor) {
     let mut change = append("a", 1);
     change.records[0].events = r#"["secret","kept"]"#.into();
     let rewrite = Rewrite::new(&change.records[0], r#"["kept"]"#);
+    // It shares the row, and is for the next step of the erase.
+    let mut neighbour = change.records[0].clone();
+    neighbour.seq = 2;
+    change.records.push(neighbour);
     apply(&store, change).await;
     let log = server.folder().join("queries.log");
     let setup = format!(
