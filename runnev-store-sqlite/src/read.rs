@@ -10,6 +10,8 @@ use crate::recent::RecentStreams;
 use crate::rows::{Batches, Links};
 use crate::states::{self, Stream};
 
+const SMALL_BYTES: usize = 2048;
+
 pub(crate) fn state(db: &Connection, id: &StreamId) -> Result<Option<State>> {
     Ok(states::find(db, id)?.map(|stream| stream.state))
 }
@@ -40,17 +42,34 @@ fn forwards(
     range: Range,
     keys: Keys,
 ) -> Result<Vec<Record>> {
-    let (mut ahead, mut batches) = (Vec::new(), Batches::new(db)?);
+    let mut batches = Batches::new(db)?;
+    // Both are newest first, and the links come before the records.
+    let (mut links, mut records) = (Vec::new(), Vec::new());
+    let mut is_small = false;
     let mut next = || {
-        while ahead.is_empty() && after < chain.newest.seq {
+        while links.is_empty() && records.is_empty() && after < chain.newest.seq {
             let entry = chain.entry_above(db, after)?;
-            ahead = chain.walk(db, entry, after)?;
+            let mut link = entry;
+            // Small batches are fetched on the way back, which saves looking each up twice.
+            while is_small
+                && link.seq > after
+                && let Some((record, previous)) = fetch(db, &mut batches, chain, link, keys)?
+            {
+                is_small = record.events.len() <= SMALL_BYTES;
+                records.push(record);
+                link = previous;
+            }
+            links = chain.walk(db, link, after)?;
             after = entry.seq;
         }
-        let Some(link) = ahead.pop() else {
-            return Ok(None);
+        let record = match links.pop() {
+            Some(link) => fetch(db, &mut batches, chain, link, keys)?.map(|(record, _)| record),
+            None => records.pop(),
         };
-        Ok(fetch(db, &mut batches, chain, link, keys)?.map(|(record, _)| record))
+        is_small = record
+            .as_ref()
+            .is_some_and(|it| it.events.len() <= SMALL_BYTES);
+        Ok(record)
     };
     range.collect(std::iter::from_fn(|| next().transpose()))
 }
