@@ -18,7 +18,7 @@ use super::socket::Socket;
 use super::streaming::Streaming;
 
 /// Everything large is boxed, so that a waiting subscriber does not pay for its size.
-pub(super) async fn serve(shared: &Connections, mut socket: Socket, seat: Arc<Seat>) {
+pub(super) async fn serve(shared: &Connections, mut socket: Box<Socket>, seat: Arc<Seat>) {
     loop {
         let rest;
         (socket, rest) = match Box::pin(answer_requests(shared, socket, &seat)).await {
@@ -44,9 +44,9 @@ pub(super) async fn serve(shared: &Connections, mut socket: Socket, seat: Arc<Se
 /// `None` if it broke.
 async fn answer_requests(
     shared: &Connections,
-    mut socket: Socket,
+    mut socket: Box<Socket>,
     seat: &Arc<Seat>,
-) -> Option<(Socket, Option<Rest>)> {
+) -> Option<(Box<Socket>, Option<Rest>)> {
     let handover = Arc::new(Handover::default());
     socket.report_flushes_to(Some(Arc::clone(&handover)));
     let service = service_fn(|request| {

@@ -27,7 +27,7 @@ tokio::task_local! {
     static WAITING_SINCE: Cell<Option<Instant>>;
 }
 
-pub(super) async fn serve(shared: &Connections, socket: Socket, seat: Arc<Seat>) {
+pub(super) async fn serve(shared: &Connections, socket: Box<Socket>, seat: Arc<Seat>) {
     let stopping = shared.stop_signal();
     let activity = Arc::new(AtomicBool::new(false));
     let requests = Requests {

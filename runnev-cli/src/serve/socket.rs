@@ -33,16 +33,17 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    /// Waits for the client's first bytes.
+    /// Waits for the client's first bytes. It is boxed, since a connection's task would keep room for
+    /// a copy in each function that it is passed to.
     pub(super) async fn open(
         mut stream: TcpStream,
         stall_timeout: Duration,
         seat: Option<Arc<Seat>>,
-    ) -> io::Result<Self> {
+    ) -> io::Result<Box<Self>> {
         stream.set_nodelay(true)?;
         let mut opening = vec![0; HTTP2_OPENING.len()];
         stream.read_exact(&mut opening).await?;
-        Ok(Self {
+        Ok(Box::new(Self {
             stream,
             ahead: opening,
             stall_timeout,
@@ -50,7 +51,7 @@ impl Socket {
             seat,
             writing: None,
             handover: None,
-        })
+        }))
     }
 
     pub(super) fn is_http2(&self) -> bool {
@@ -84,7 +85,7 @@ impl Socket {
 
     /// Discards what the client is still sending. Closing on unread bytes resets the connection,
     /// and the client of a refused upload would see that in place of the refusal.
-    pub(super) async fn linger(mut self) {
+    pub(super) async fn linger(mut self: Box<Self>) {
         let mut discarded = vec![0; 16 << 10];
         let discard = async {
             while let Ok(Ok(1..)) = timeout(LINGER_SILENCE, self.read(&mut discarded)).await {}
