@@ -11,13 +11,13 @@ use super::request::IDEMPOTENCY_KEY;
 use super::response::{self, Response};
 use super::writes::{self, PublishBody};
 use crate::access::Action;
-use crate::hub::{Publish, QUANTUM};
+use crate::hub::{Publish, cost_of};
 use crate::sse::report_refusal;
 use crate::vocabulary::{Damage, Error, Name, Receipt, Seq, json};
 
 const MAX_BATCHES: usize = 1000;
-/// So many are about a quantum of work, however small they are.
-const FEW_BATCHES: usize = 32;
+/// What it costs to queue and answer a batch, however small it is.
+const BATCH_COST: usize = 1024;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,11 +69,11 @@ pub(super) async fn publish<B: http_body::Body>(
         return Err(Error::invalid_request(detail));
     }
     let parse = move |body: Vec<u8>| parse(&streams, &body);
-    let publishes = caller.body(body, caller.body_limit(), parse).await?;
-    if publishes.len() > FEW_BATCHES {
-        let mut turn = caller.intake().turn(&caller.owner()).await?;
-        turn.charge(publishes.len() / FEW_BATCHES * QUANTUM);
-    }
+    // Every entry is an object, so this counts them before they are parsed.
+    let cost = |body: &[u8]| {
+        cost_of(body) + BATCH_COST * memchr::memchr_iter(b'{', body).take(MAX_BATCHES).count()
+    };
+    let publishes = (caller.body(body, (caller.body_limit(), cost), parse)).await?;
     // They enter the queue together and in order.
     let sent = Vec::from_iter(publishes.into_iter().map(|publish| publish?.send()));
     let mut answers = Vec::with_capacity(sent.len());

@@ -31,7 +31,8 @@ pub(super) async fn many<B: http_body::Body>(
     body: B,
 ) -> Result<Response, Error> {
     let body = match caller.parts.method {
-        Method::POST => caller.body(body, caller.body_limit(), Ok).await?,
+        // The list takes its own turn.
+        Method::POST => caller.body(body, (caller.body_limit(), |_| 0), Ok).await?,
         _ => Vec::new(),
     };
     // Ignoring it would start at the head, and so skip the batches that the client asked for.

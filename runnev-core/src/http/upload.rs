@@ -7,8 +7,10 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
+use futures_util::FutureExt;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use http_body_util::BodyExt;
 
 use crate::hub::{Lease, Pool};
 use crate::vocabulary::{Error, ErrorKind};
@@ -16,8 +18,8 @@ use crate::vocabulary::{Error, ErrorKind};
 /// So much of each body is not counted, so that large uploads cannot shut out small ones.
 const FREE_BYTES: usize = 16 << 10;
 
-/// The bodies that are still arriving, or waiting to be parsed. Together they get as much room as the hub's queue, which only
-/// counts a body once it is whole. When that runs out, whoever holds the most is refused.
+/// The bodies that are not yet parsed. Together they get as much room as the hub's queue, which only
+/// counts them afterwards. When that runs out, whoever holds the most is refused.
 pub(super) type Uploads = Arc<Pool<()>>;
 
 /// The whole body. It stops reading as soon as the body is known to pass `limit`. A body that
@@ -44,10 +46,7 @@ pub(super) async fn read_body<B: http_body::Body>(
         let mut bytes = Vec::new();
         let mut lease: Option<Lease> = None;
         loop {
-            let frame = poll_fn(|cx| match lease.as_ref().map(|it| it.poll_revoked(cx)) {
-                Some(Poll::Ready(())) => Poll::Ready(Err(no_room())),
-                _ => body.as_mut().poll_frame(cx).map(Ok),
-            });
+            let frame = unless_revoked(&lease, body.frame());
             let Some(frame) = frame.await? else {
                 return Ok((bytes, lease));
             };
@@ -84,6 +83,19 @@ pub(super) async fn read_body<B: http_body::Body>(
         let detail = format!("the request body did not arrive within {timeout:?}");
         Error::new(ErrorKind::RequestTimeout, detail)
     })?
+}
+
+/// Gives up on `work` if the body's room is taken away meanwhile.
+pub(super) fn unless_revoked<T>(
+    lease: &Option<Lease>,
+    mut work: impl Future<Output = T> + Unpin,
+) -> impl Future<Output = Result<T, Error>> {
+    poll_fn(
+        move |cx| match lease.as_ref().map(|it| it.poll_revoked(cx)) {
+            Some(Poll::Ready(())) => Poll::Ready(Err(no_room())),
+            _ => work.poll_unpin(cx).map(Ok),
+        },
+    )
 }
 
 fn too_large(limit: usize) -> Error {

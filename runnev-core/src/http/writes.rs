@@ -8,7 +8,7 @@ use super::caller::Caller;
 use super::request::{self, IDEMPOTENCY_KEY};
 use super::response::{self, Response};
 use crate::access::Action;
-use crate::hub::{Publish, Stream};
+use crate::hub::{Publish, Stream, cost_of};
 use crate::vocabulary::{Error, ErrorKind, Events, MAX_SEQ, Receipt, Seq, json};
 
 #[derive(Deserialize)]
@@ -42,8 +42,8 @@ pub(super) async fn publish<B: http_body::Body>(
     let key = request::header(headers, IDEMPOTENCY_KEY, ErrorKind::InvalidRequest)?;
     let key = key.map(|key| String::from_utf8_lossy(key).into_owned());
     let parse = |body: Vec<u8>| PublishBody::parse(&body)?.into_publish(stream, key);
-    let publish = caller.body(body, caller.max_batch_bytes(), parse).await?;
-    let receipt = publish.send()?.await?;
+    let publish = caller.body(body, (caller.max_batch_bytes(), cost_of), parse);
+    let receipt = publish.await?.send()?.await?;
     Ok(response::json(status_of(&receipt), &receipt))
 }
 

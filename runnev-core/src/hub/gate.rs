@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -63,7 +62,7 @@ impl Gate {
             turns,
             patience,
             node: Mutex::default(),
-            threads: Arc::new(Semaphore::new(Handle::current().metrics().num_workers())),
+            threads: Arc::new(Semaphore::new(cores())),
         })
     }
 
@@ -87,7 +86,7 @@ impl Gate {
         self.node.lock().push(&path, (path.clone(), reply));
         self.grant();
         let Ok(Ok(turn)) = tokio::time::timeout(self.patience, granted).await else {
-            let detail = "too many costly requests are in progress; try again";
+            let detail = "too many costly requests are waiting, so nothing was done; try again";
             return Err(Error::new(ErrorKind::Overloaded, detail));
         };
         // Work that never waits would give its turn back within the same poll, so nobody would ever
@@ -199,6 +198,11 @@ impl Drop for Turn {
             self.gate.grant();
         }
     }
+}
+
+/// The runtime's own threads would be too few under actix-web, whose workers each have another.
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// What it costs to parse `json`. Each value takes time, however short it is.

@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::cache::Cache;
 use super::commit::Committer;
 use super::config::Config;
-use super::gate::Gate;
+use super::gate::{self, Gate};
 use super::lease::Pool;
 use super::metrics;
 use super::sending::SendBudget;
@@ -21,8 +21,9 @@ use crate::store::Store;
 use crate::vocabulary::Timestamp;
 
 /// For the node, a project and a party. The difference is kept free, so that reads which hang do not
-/// stop those of others. With more than one thread they are doubled.
+/// stop those of others. With more than one core they are doubled.
 const READ_TURNS: [usize; 3] = [8, 6, 4];
+const MAX_INTAKE_TURNS: usize = 8;
 const ERASE_PAGES_AT_ONCE: usize = 8;
 
 /// A healthy body is polled at least once a keepalive. This much longer counts as stalled.
@@ -59,11 +60,8 @@ impl Node {
     pub(super) fn new(store: Arc<dyn Store>, config: Config) -> Self {
         let config = Arc::new(config);
         let store = Arc::new(CheckedStore::new(store, config.store_timeout));
-        let threads = Handle::current().metrics().num_workers();
-        let gate = Gate::new(
-            READ_TURNS.map(|it| it * threads.min(2)),
-            config.store_timeout,
-        );
+        let cores = gate::cores().min(MAX_INTAKE_TURNS);
+        let gate = Gate::new(READ_TURNS.map(|it| it * cores.min(2)), config.store_timeout);
         let cache = Arc::new(Cache::new(Arc::clone(&store), config.cache_bytes, gate));
         let committer = Committer::new(Arc::clone(&config), Arc::clone(&store), Arc::clone(&cache));
         let unfinished_writers = TaskTracker::new();
@@ -71,7 +69,7 @@ impl Node {
         Self {
             unfinished_writers,
             committer: Arc::new(committer),
-            intake: Gate::new([2 * threads, threads, threads], config.store_timeout),
+            intake: Gate::new([2 * cores, cores, cores], config.store_timeout),
             slots: Pool::new(
                 config.max_subscriptions,
                 config.keepalive + STALL_GRACE,
@@ -114,7 +112,7 @@ impl Node {
 
     /// Refuses new requests and ends the background work. What is queued is still committed.
     pub(super) fn stop(&self) {
-        self.committer.close();
+        self.committer.queue.close();
         self.cache.fresh.close();
         self.stopping.cancel();
         self.tasks.close();

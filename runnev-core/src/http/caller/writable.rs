@@ -1,6 +1,6 @@
 //! What the routes that change something get from their caller. None of them reads events.
 
-use std::sync::Arc;
+use std::pin::pin;
 
 use http::Method;
 use serde::de::DeserializeOwned;
@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use super::Caller;
 use crate::access::{Action, Grant, may_not};
 use crate::http::request::{PROJECT_ID, check_not_a_form, decode_name};
-use crate::http::upload::read_body;
-use crate::hub::{Erasure, Gate, Project, Stream, cost_of, internal};
+use crate::http::upload::{read_body, unless_revoked};
+use crate::hub::{Erasure, Project, Stream, cost_of, internal};
 use crate::vocabulary::{Error, ErrorKind, Name, Pattern, json};
 
 /// Settings, notes and requests for tokens are small, however low the limit on batches is set.
@@ -32,11 +32,11 @@ impl Writable {
 }
 
 impl Caller<'_> {
-    /// What `parse` makes of the body. A large one waits for its turn.
+    /// What `parse` makes of the body. A costly one waits for its turn.
     pub(in crate::http) async fn body<B: http_body::Body, T: Send + 'static>(
         &self,
         body: B,
-        limit: usize,
+        (limit, cost): (usize, fn(&[u8]) -> usize),
         parse: impl FnOnce(Vec<u8>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         if self.parts.method == Method::POST {
@@ -44,9 +44,9 @@ impl Caller<'_> {
         }
         let lease = || Some(self.api.uploads.lease(self.owner(), None));
         let timeout = self.api.body_timeout;
-        let (bytes, _lease) = read_body(&self.parts.headers, body, limit, timeout, lease).await?;
-        let cost = cost_of(&bytes);
-        (self.intake().run(|| self.owner(), cost, || parse(bytes))).await
+        let (bytes, lease) = read_body(&self.parts.headers, body, limit, timeout, lease).await?;
+        let parsing = (self.hub.intake()).run(|| self.owner(), cost(&bytes), || parse(bytes));
+        unless_revoked(&lease, pin!(parsing)).await?
     }
 
     /// The limit on the body of anything but a single publish.
@@ -58,11 +58,8 @@ impl Caller<'_> {
         &self,
         body: impl http_body::Body,
     ) -> Result<T, Error> {
-        (self.body(body, self.body_limit(), |it| json::parse_object(&it))).await
-    }
-
-    pub(in crate::http) fn intake(&self) -> &Arc<Gate> {
-        self.hub.intake()
+        let parse = |bytes: Vec<u8>| json::parse_object(&bytes);
+        self.body(body, (self.body_limit(), cost_of), parse).await
     }
 
     pub(in crate::http) fn all_writable(&self) -> Result<Writable, Error> {

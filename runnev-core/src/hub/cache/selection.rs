@@ -34,20 +34,12 @@ impl Chunk {
     }
 
     pub(crate) fn select<'a>(&'a self, filter: &'a Filter, cache: &Cache) -> Selection<'a> {
-        let find = || {
-            self.with_best_index(filter, |cost, index, wanted| {
-                (
-                    cost,
-                    Vec::from_iter(BTreeSet::from_iter(index.find(wanted))),
-                )
-            })
-        };
-        let mut found = find();
-        if self.bytes() >= SMALL_BYTES && found.as_ref().is_none_or(|it| it.0 > self.cost() / 8) {
+        if self.bytes() >= SMALL_BYTES && self.cost_of_filter(filter) > self.cost() / 8 {
             self.build_indexes(filter, cache);
-            found = find();
         }
-        let candidates = found.map(|(_, spans)| spans);
+        let candidates = self.with_best_index(filter, |_, index, wanted| {
+            Vec::from_iter(BTreeSet::from_iter(index.find(wanted)))
+        });
         Selection {
             chunk: self,
             filter,

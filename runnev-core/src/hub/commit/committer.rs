@@ -18,7 +18,7 @@ pub(crate) struct Committer {
     pub(super) config: Arc<Config>,
     pub(super) store: Arc<CheckedStore>,
     pub(super) cache: Arc<Cache>,
-    pub(super) queue: Queue,
+    pub(crate) queue: Queue,
     pub(super) lanes: Lanes,
 }
 
@@ -72,20 +72,6 @@ impl Committer {
             Done::Changed { stream, created } => Ok((stream, created)),
             _ => Err(Error::internal("a change had no state")),
         }
-    }
-
-    pub(crate) fn queued_bytes(&self) -> usize {
-        self.queue.bytes()
-    }
-
-    /// Refuses new requests. Those that are queued are still committed.
-    pub(crate) fn close(&self) {
-        self.queue.close();
-    }
-
-    /// Fails the queued requests, because nothing is left that would commit them.
-    pub(crate) fn abandon(&self) {
-        self.queue.abandon();
     }
 
     pub(super) fn fail(&self, mut job: Job, error: &Error) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tracing::Span;
 
+use crate::hub::budget::Party;
 use crate::hub::stored::{BatchInfo, Boundary, Closing, MaybeState, StreamState};
 use crate::store::Record;
 use crate::vocabulary::{Error, ErrorKind, Events, Receipt, Seq, Settings};
@@ -22,7 +23,8 @@ pub(crate) struct Draft {
     /// An earlier attempt may have been stored after this sequence. Its key must still be kept, or
     /// nothing can tell whether this one would repeat it.
     pub(crate) tried_after: Option<Seq>,
-    pub(crate) holder: Holder,
+    /// Whom it counts against in the queue.
+    pub(crate) holder: Party,
     pub(crate) link: Option<Link>,
     pub(crate) traceparent: Option<Arc<str>>,
     /// What its commit follows from.
@@ -84,9 +86,6 @@ pub(crate) struct Basis {
     pub(super) keyed: HashMap<String, Record>,
 }
 
-/// The holder of the credential that a request came with, against whom it counts in the queue.
-pub(crate) type Holder = Option<Arc<str>>;
-
 /// What must still hold for a writer's request to go ahead. The default asks for nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Fence {
@@ -132,7 +131,7 @@ pub(crate) enum Op {
     },
     Close(Closing, Fence),
     /// A close by someone who may do nothing else, so a stream that it creates is temporary.
-    Stop(Closing, Holder),
+    Stop(Closing, Party),
     Configure(Settings),
     /// Replaces the first settings with the second, if the stream has them.
     Reconfigure(Box<[Settings; 2]>),
@@ -229,7 +228,7 @@ impl Op {
         }
     }
 
-    pub(crate) fn holder(&self) -> Holder {
+    pub(crate) fn holder(&self) -> Party {
         match self {
             Self::Publish(Draft { holder, .. }) | Self::Stop(_, holder) => holder.clone(),
             _ => None,

@@ -78,7 +78,7 @@ pub(super) struct Group {
     pub(super) is_slow: bool,
 }
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     max_bytes: usize,
     inner: Mutex<Inner>,
     work: Notify,
@@ -245,17 +245,18 @@ impl Queue {
         }
     }
 
-    pub(super) fn close(&self) {
+    /// Refuses new requests. Those that are queued are still committed.
+    pub(crate) fn close(&self) {
         self.inner.lock().closed = true;
         self.work.notify_one();
     }
 
     /// Drops the requests that no committer will take, so that their callers hear of it.
-    pub(super) fn abandon(&self) {
+    pub(crate) fn abandon(&self) {
         self.inner.lock().waiting.clear();
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.inner.lock().bytes
     }
 }

@@ -134,7 +134,7 @@ impl Hub {
             subscriptions: self.node.slots.total(),
             streams: self.node.cache.stream_count(),
             cached_bytes: self.node.cache.cached_bytes(),
-            queued_bytes: self.node.committer.queued_bytes(),
+            queued_bytes: self.node.committer.queue.bytes(),
             send_buffer_bytes: self.node.sending.used(),
         }
     }

@@ -45,7 +45,7 @@ impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.0.drain();
         self.0.stop();
-        self.0.committer.abandon();
+        self.0.committer.queue.abandon();
     }
 }
 
@@ -55,7 +55,7 @@ async fn drop_unused_streams(node: Arc<Node>) {
         let cached_bytes = node.cache.drop_unused().await;
         metrics::memory(
             cached_bytes,
-            node.committer.queued_bytes(),
+            node.committer.queue.bytes(),
             node.sending.used(),
         );
     }

@@ -333,6 +333,7 @@ async fn middleware_that_keeps_every_frame_gets_the_whole_body_while_there_is_ro
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_costly_reads_leaves_turns_to_others() {
+    let turns = 4 * std::thread::available_parallelism().unwrap().get().min(2) as u64;
     for (call, target) in [
         (Operation::List, "/streams"),
         (Operation::Read, "/streams/s/batches?before=head"),
@@ -354,10 +355,10 @@ async fn a_flood_of_costly_reads_leaves_turns_to_others() {
         };
         flood("a");
         sleep(SECOND / 10).await;
-        assert_eq!(rig.store.calls(call) - before, 4, "{target}");
+        assert_eq!(rig.store.calls(call) - before, turns, "{target}");
         flood("default");
         sleep(SECOND / 10).await;
-        assert_eq!(rig.store.calls(call) - before, 8, "{target}");
+        assert_eq!(rig.store.calls(call) - before, 2 * turns, "{target}");
 
         let began = Instant::now();
         get(&rig, "b", target).await;

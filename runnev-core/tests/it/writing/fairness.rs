@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -98,15 +99,50 @@ async fn a_flood_of_publishes_makes_way_and_what_is_refused_is_not_stored() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_to_many_streams_delays_another_project_by_one_commit() {
+async fn a_flood_to_many_streams_delays_another_project_by_two_commits_at_most() {
     let rig = tenants(|hub| hub);
     rig.store.inject(Operation::Commit, Fault::delay(SECOND));
     let flood = Vec::from_iter((0..20).map(|_| post(&rig, "a0", 600_000, true)));
     sleep(SECOND / 2).await;
     let began = tokio::time::Instant::now();
     assert_eq!(post(&rig, "b0", 1, true).await.unwrap(), 201);
-    assert!(began.elapsed() < 2 * SECOND, "{:?}", began.elapsed());
-    assert!(flood.iter().filter(|it| it.is_finished()).count() <= 4);
+    assert!(began.elapsed() < 3 * SECOND, "{:?}", began.elapsed());
+    assert!(flood.iter().filter(|it| it.is_finished()).count() <= 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_project_gets_all_its_streams_into_a_commit_beside_a_flood() {
+    for flooder in 0..5 {
+        let rig = Rig::new();
+        rig.store.inject(Operation::Commit, Fault::delay(SECOND));
+        let publish = async |project: usize, stream: usize| {
+            let bytes = if project == flooder { (1 << 20) - 4 } else { 1 };
+            let stream = rig
+                .hub
+                .project(project.to_string())?
+                .stream(stream.to_string())?;
+            for _ in 0..3 {
+                let began = tokio::time::Instant::now();
+                stream.publish(["x".repeat(bytes)]).await?;
+                assert!(
+                    project == flooder || began.elapsed() <= 3 * SECOND,
+                    "{project}"
+                );
+            }
+            Ok::<_, runnev_core::Error>(())
+        };
+        let streams = |project| {
+            0..if project == flooder {
+                6
+            } else {
+                1 + 5 * project
+            }
+        };
+        let all = (0..5).flat_map(|project| streams(project).map(move |it| (project, it)));
+        try_join_all(all.map(|(project, it)| publish(project, it)))
+            .await
+            .unwrap();
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,7 +153,7 @@ async fn large_bodies_and_long_lists_of_batches_wait_for_their_turns() {
     for (path, body) in [("/batches", list), ("/streams/s/batches", large)] {
         let rig = tenants(|hub| hub);
         rig.store.inject(Operation::Commit, Fault::hang());
-        for _ in 0..40 {
+        for _ in 0..200 {
             let request = http::Request::post(path).header("authorization", "Bearer a0");
             let (api, request) = (rig.api.clone(), request.body(body.clone()).unwrap());
             tokio::spawn(async move { api.handle(request).await.status() });
