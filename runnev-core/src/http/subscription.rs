@@ -356,7 +356,7 @@ impl Opener<'_> {
             entry = Box::pin(opening).await?;
         }
         let mut options = entry.options;
-        options.stream = stream;
+        options.stream = stream.sharing_name_with(&started.reader);
         if let Some(start) = entry.start {
             options.policy = options.policy.default_start(start);
         }

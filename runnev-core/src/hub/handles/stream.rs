@@ -5,7 +5,7 @@ use super::Hub;
 use crate::hub::budget::{Owner, Party};
 use crate::hub::commit::{Fence, Op};
 use crate::hub::gate::{Turn, detach};
-use crate::hub::reading::Started;
+use crate::hub::reading::{Reader, Started};
 use crate::hub::stored::{
     self, BatchInfo, Closing, MaybeState, StreamState, counted_read_error, existing,
 };
@@ -36,6 +36,12 @@ impl Stream {
 
     pub(crate) fn on_behalf_of(self, party: Party) -> Self {
         Self { party, ..self }
+    }
+
+    /// The same, without a copy of the name for each subscriber.
+    pub(crate) fn sharing_name_with(self, reader: &Reader) -> Self {
+        let id = reader.stream.id().clone();
+        Self { id, ..self }
     }
 
     pub(crate) fn owner(&self) -> Owner {
