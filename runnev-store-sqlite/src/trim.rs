@@ -11,7 +11,7 @@ use crate::states;
 
 /// The most that one trim frees. Commits wait for it.
 const MAX_BATCHES: usize = 512;
-const MAX_BYTES: i64 = 4 << 20;
+const MAX_BYTES: i64 = 2 << 20;
 /// A link to a batch that an earlier trim freed looks just like one to a row that was deleted by
 /// hand. Nearly every trim meets such a link, so the search for batches behind it must be short.
 const SEARCHED_ROWS: i64 = 256;

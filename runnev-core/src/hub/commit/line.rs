@@ -7,7 +7,7 @@ use crate::hub::cache::CachedStream;
 use crate::vocabulary::Name;
 
 /// Every other publish waits for a group's commit.
-const GROUP_STREAMS: usize = 500;
+const GROUP_STREAMS: usize = 250;
 /// A turn ends after so many streams, or with its group. So one large batch uses up a turn too.
 const TURN_STREAMS: usize = 64;
 
