@@ -6,7 +6,7 @@ use runnev_core::store::{Bound, Range, Record, Rewrite, Slice, StoreError, Trim}
 use runnev_core::{MAX_SEQ, Seq, StreamId};
 
 use crate::connection::Connection;
-use crate::error::Failure;
+use crate::error::{Failure, corrupt};
 use crate::pack::{self, MAX_RECORDS, Pack};
 use crate::pool::{BEGIN, COMMIT, ONE_SNAPSHOT, Pool};
 use crate::rows::{Row, column};
@@ -196,7 +196,7 @@ pub(crate) async fn trim(pool: &Pool, stream: &StreamId) -> Result<Trim, StoreEr
     }
     let packs = pack::assemble(rows)?;
     let (mut changes, mut unused) = (Vec::new(), BTreeSet::new());
-    for pack in &packs {
+    for pack in packs.iter().filter(|it| !it.is_damaged || it.seq <= floor) {
         let (gone, kept) =
             (pack.records).split_at(pack.records.partition_point(|it| it.seq <= floor));
         unused.extend(gone.iter().filter_map(|it| it.key.as_deref()));
@@ -238,6 +238,10 @@ pub(crate) async fn rewrite(
         .run(&[of_packs(SELECT, stream, &seqs, LOCK)])
         .await?;
     let packs = pack::assemble(rows)?;
+    if let Some(Pack { seq, .. }) = packs.iter().find(|it| it.is_damaged) {
+        let cause = format!("the row of batch {seq} is unreadable; restore it, or trim through it");
+        return Err(corrupt(cause));
+    }
 
     let mut records = Vec::from_iter(packs.iter().map(|pack| pack.records.clone()));
     let mut stored =

@@ -22,6 +22,7 @@ pub(crate) struct Pack {
     pub(crate) seq: Seq,
     pub(crate) records: Vec<Record>,
     /// Its heads are unreadable. The records then have no blob, so the hub takes them for damaged.
+    /// It can only be deleted whole, since nothing says where each record's events are.
     pub(crate) is_damaged: bool,
     has_parts: bool,
 }
@@ -159,9 +160,13 @@ struct Part {
 
 impl Part {
     fn into_pack(self) -> Pack {
-        let first = (self.first_seq).clamp(self.seq.saturating_sub(MAX_RECORDS - 1), self.seq);
         let heads = postcard::from_bytes::<Vec<Head<'_>>>(&self.heads).ok();
-        let heads = heads.filter(|heads| heads.len() as Seq == self.seq - first + 1);
+        let heads = heads.filter(|heads| (1..=MAX_RECORDS).contains(&(heads.len() as Seq)));
+        let earlier = match &heads {
+            Some(heads) => heads.len() as Seq - 1,
+            None => self.seq.saturating_sub(self.first_seq).min(MAX_RECORDS - 1),
+        };
+        let first = self.seq.saturating_sub(earlier);
         let is_damaged = heads.is_none();
         let mut heads = heads.into_iter().flatten();
         let mut events = Bytes::from(self.events);

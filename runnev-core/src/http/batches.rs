@@ -69,7 +69,7 @@ pub(super) async fn publish<B: http_body::Body>(
         return Err(Error::invalid_request(detail));
     }
     let parse = move |body: Vec<u8>| parse(&streams, &body);
-    // Every entry is an object, so this counts them before they are parsed.
+    // Every entry is an object, so this bounds their number before they are parsed.
     let cost = |body: &[u8]| {
         cost_of(body) + BATCH_COST * memchr::memchr_iter(b'{', body).take(MAX_BATCHES).count()
     };

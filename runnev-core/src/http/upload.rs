@@ -18,7 +18,7 @@ use crate::vocabulary::{Error, ErrorKind};
 /// So much of each body is not counted, so that large uploads cannot shut out small ones.
 const FREE_BYTES: usize = 16 << 10;
 
-/// The bodies that are not yet parsed. Together they get as much room as the hub's queue, which only
+/// The bodies that are on their way in. Together they get as much room as the hub's queue, which only
 /// counts them afterwards. When that runs out, whoever holds the most is refused.
 pub(super) type Uploads = Arc<Pool<()>>;
 

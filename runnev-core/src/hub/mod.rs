@@ -6,7 +6,7 @@
 //! On one thread, under `fastrand::seed`, a hub behaves the same way each time, so that a failure
 //! of the simulation can be replayed. For that reason, maps that are iterated are `IndexMap`s,
 //! `select!` is biased, and jitter comes from `fastrand`. Stored values that must be unique come
-//! from `rand`.
+//! from `rand`. The gates' turns follow the number of cores, so a replay may need as many.
 
 // Imports go one way: each of these groups uses only those below it.
 mod handles;

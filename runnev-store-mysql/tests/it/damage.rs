@@ -4,7 +4,10 @@ use futures_util::StreamExt;
 
 use crate::support::*;
 
-on_both!(a_reader_gets_every_batch_up_to_a_changed_or_missing_part);
+on_both!(
+    a_reader_gets_every_batch_up_to_a_changed_or_missing_part,
+    an_erase_in_an_unreadable_row_fails_and_ends,
+);
 
 async fn a_reader_gets_every_batch_up_to_a_changed_or_missing_part(flavor: Flavor) {
     let url = database(flavor).await;
@@ -27,4 +30,18 @@ async fn a_reader_gets_every_batch_up_to_a_changed_or_missing_part(flavor: Flavo
         let error = items.next().await.unwrap().unwrap_err();
         assert!(error.damage().is_some(), "{name}: {error}");
     }
+}
+
+async fn an_erase_in_an_unreadable_row_fails_and_ends(flavor: Flavor) {
+    let url = database(flavor).await;
+    let hub = hinted_hub(&url).await;
+    let stream = hub.stream("a").unwrap();
+    stream.publish(["secret"]).await.unwrap();
+    sql(
+        &url,
+        "UPDATE runnev_batches SET heads = '' WHERE stream = 'default/a'",
+    )
+    .await;
+    let erased = tokio::time::timeout(SOON, stream.erase_batch(1)).await;
+    assert!(erased.unwrap().unwrap_err().damage().is_some());
 }

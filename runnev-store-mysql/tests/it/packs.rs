@@ -1,6 +1,8 @@
 //! Records that share a row are still read, found, rewritten and freed one by one.
 
-use runnev_core::store::{Bound, Change, Range, Record, Rewrite, State, Store, Trim};
+use runnev_core::store::{
+    Bound, Change, Range, Record, Rewrite, State, Store, StoreErrorKind, Trim,
+};
 use runnev_core::{Seq, Timestamp};
 
 use crate::support::*;
@@ -108,6 +110,13 @@ async fn a_row_with_unreadable_heads_gives_damaged_records(flavor: Flavor) {
         is_damaged,
         Vec::from_iter((1..=70).map(|seq| (33..=64).contains(&seq)))
     );
+
+    // Neither an erase nor a trim may make it look sound.
+    let rewrites = vec![Rewrite::new(&records[39], "[]")];
+    let error = store.rewrite(&id("a"), rewrites).await.unwrap_err();
+    assert_eq!(error.kind(), StoreErrorKind::Corrupt);
+    apply(&store, change(2, 35, Vec::new())).await;
+    assert_eq!(store.trim(&id("a")).await.unwrap(), Trim::Done);
     let found = store.find_keys(&[(id("a"), "key-40".into())]).await;
     assert!(
         found.unwrap()[0]

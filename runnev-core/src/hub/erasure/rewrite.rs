@@ -41,12 +41,7 @@ impl Span {
         let limits = node.store.limits();
         let limit = PAGE_ITEMS.min(limits.max_records).max(1);
         let range = Range::new(Bound::After(self.after), limit, PAGE_BYTES);
-        let read = node.store.read_unchecked(id, range).await;
-        let (state, mut records) = read.map_err(Error::from).inspect_err(|error| {
-            if error.damage().is_some() {
-                self.after = self.through;
-            }
-        })?;
+        let (state, mut records) = node.store.read_unchecked(id, range).await?;
         records.retain(|record| record.seq <= self.through);
         // If there are no records, a trim may have taken just those that were read.
         let floor = stored::bounds(&state).floor;

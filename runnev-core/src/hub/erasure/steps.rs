@@ -220,8 +220,13 @@ impl<'a> Pass<'a> {
         let Progress { open, outcome, .. } = progress;
         let unread = open.iter_mut().filter(|(_, span)| !span.is_empty());
         let pages = unread.map(|(name, span)| async {
-            let id = self.id(name);
-            span.erase_page(self.node, &id, self.filter).await
+            let (id, before) = (self.id(name), span.after);
+            let erased = span.erase_page(self.node, &id, self.filter).await;
+            // Damage that it cannot step over is reported once, and ends this stream's part.
+            if span.after == before && erased.as_ref().is_err_and(|it| it.damage().is_some()) {
+                span.after = span.through;
+            }
+            erased
         });
         outcome.add(few_at_once(self.node, pages.collect()).await)?;
         // These run together, so that their changes share a commit.

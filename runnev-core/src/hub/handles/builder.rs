@@ -123,7 +123,7 @@ impl HubBuilder {
     /// Limits the memory for publishes that are waiting for the store. The default is 32 MiB. Above
     /// the limit, a publish from whoever uses the most is refused as
     /// [`Overloaded`](crate::ErrorKind::Overloaded). An `Api` allows the same amount again for
-    /// request bodies that are not yet parsed.
+    /// request bodies that are on their way in.
     pub fn queue_bytes(mut self, bytes: usize) -> Self {
         self.config.queue_bytes = bytes;
         self

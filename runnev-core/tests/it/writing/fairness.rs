@@ -146,6 +146,27 @@ async fn every_project_gets_all_its_streams_into_a_commit_beside_a_flood() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_project_with_very_many_streams_leaves_room_in_the_first_commit() {
+    let rig = Rig::new();
+    rig.store.inject(Operation::Commit, Fault::delay(SECOND));
+    let began = tokio::time::Instant::now();
+    let publish = async |project: &str, count: usize| {
+        let names = (0..count).map(|n| n.to_string());
+        let project = rig.hub.project(project).unwrap();
+        assert!(
+            project
+                .publish_to(names, [1])
+                .await
+                .iter()
+                .all(Result::is_ok)
+        );
+        began.elapsed()
+    };
+    let (many, few) = tokio::join!(biased; publish("a", 900), publish("b", 10));
+    assert!(few < 2 * SECOND && many > 3 * SECOND, "{few:?} {many:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn large_bodies_and_long_lists_of_batches_wait_for_their_turns() {
     let batch = r#"{"stream":"s","events":[1]}"#;
     let list = format!(r#"{{"batches":[{}]}}"#, [batch; 200].join(","));
