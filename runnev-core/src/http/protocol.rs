@@ -3,6 +3,7 @@
 use http::Method;
 
 use super::caller::Caller;
+use super::choices::Choices;
 use super::list::Listed;
 use super::request::decode_name;
 use super::response::Response;
@@ -42,8 +43,15 @@ pub(super) async fn many<B: http_body::Body>(
              its own",
         ));
     }
-    // A bad project is the request's fault, and not each entry's.
-    caller.project()?;
+    // A bad project or parameter is the request's fault, even if every entry is refused.
+    let choices = Choices {
+        query: &caller.query,
+        own: None,
+        last_event_id: Ok(None),
+        is_labelled: true,
+        max_conditions: caller.api.max_filter_conditions,
+    };
+    choices.apply(&mut caller.entry(Name::default_project())?.allow_filters())?;
     let wanted = async {
         let sends_ids = body.is_empty();
         let by = (caller.gate(), &caller.owner());

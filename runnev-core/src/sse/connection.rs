@@ -15,7 +15,7 @@ use super::multiplex::Multiplex;
 use super::output::{Output, Stop};
 use super::refusal::{QUICK_RETRY, report_refusal, write_unavailable};
 use crate::frame::{Frames, Message};
-use crate::hub::{Hub, Lease, Outflow};
+use crate::hub::{Hub, Lease, Outflow, Parcel};
 use crate::vocabulary::{EndReason, Error, ErrorKind, Timestamp, UnauthorizedReason};
 
 /// One write gathers the frames of many entries until it has this many bytes.
@@ -217,7 +217,7 @@ impl Connection {
         let view = output.parcel.open()?;
         let count = view.list().len();
         // Labels and ids can be many times the size of the frames, so they are added bit by bit.
-        let may_pause = output.parcel.is_counted();
+        let may_pause = matches!(output.parcel, Parcel::Large(_));
         // Growing it frame by frame would copy everything several times.
         out.reserve((view.tail(output.first).len() * 5 / 4).min(WRITE_BYTES * 9 / 8));
         for frame in output.first..count {

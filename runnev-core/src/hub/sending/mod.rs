@@ -149,11 +149,9 @@ impl View {
 
     /// How much room it takes to send `bytes` of it. That is none if another response has it.
     pub(crate) fn room_for(&self, bytes: usize) -> usize {
-        let is_held = || self.held().is_some();
-        if bytes > FREE_BYTES && is_held() {
-            0
-        } else {
-            bytes
+        match bytes > FREE_BYTES && self.held().is_some() {
+            true => 0,
+            false => bytes,
         }
     }
 
@@ -178,10 +176,6 @@ impl Parcel {
             Self::Small(view) => Ok(Arc::clone(view)),
             Self::Large(held) => held.open().ok_or_else(cut),
         }
-    }
-
-    pub(crate) fn is_counted(&self) -> bool {
-        matches!(self, Self::Large(_))
     }
 }
 

@@ -180,6 +180,8 @@ async fn a_malformed_or_overlong_request_is_refused_whole() {
     for id in ["7", "c7", "m_", "m_123", "m_0123456789abq", "mm"] {
         assert_eq!(get(1, id).await, 400, "{id}");
     }
+    let all_refused = rig.follow("/subscribe?stream=a/b&start=x", "").await;
+    assert_eq!(all_refused.problem().await, (400, "invalid_cursor".into()));
     let with_cursor = rig.follow("/subscribe?stream=s&cursor=oldest", "").await;
     assert_eq!(with_cursor.problem().await, (400, "invalid_request".into()));
 
