@@ -108,7 +108,10 @@ impl SqliteStoreBuilder {
         // Not opened read-only, so that whichever connection closes last can empty the log.
         let db = self.connect(OpenFlags::empty())?;
         db.busy_timeout(self.lock_timeout)?;
-        db.execute_batch("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY")?;
+        // Every commit empties a reader's cache, and the hub keeps what it reads, so a small one will do.
+        db.execute_batch(
+            "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
+        )?;
         crate::schema::check_version(&db)?;
         Ok(db)
     }

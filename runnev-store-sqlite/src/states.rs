@@ -91,7 +91,8 @@ pub(crate) struct Journal<'a> {
     db: &'a Connection,
     writer: i32,
     insert: CachedStatement<'a>,
-    set_latest: CachedStatement<'a>,
+    /// The ids of the first and the last row that it has added.
+    added: Option<(i64, i64)>,
     /// The streams whose earlier states are to be overwritten.
     outdated: Vec<i64>,
 }
@@ -107,10 +108,7 @@ impl<'a> Journal<'a> {
                      (writer, stream, version, head, floor, newest_id, newest_seq, unmarked, blob)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
             )?,
-            set_latest: db.prepare_cached(
-                "INSERT INTO runnev_latest (stream, entry) VALUES (?1, ?2)
-                 ON CONFLICT (stream) DO UPDATE SET entry = ?2",
-            )?,
+            added: None,
         })
     }
 
@@ -127,10 +125,7 @@ impl<'a> Journal<'a> {
             &state.blob[..],
         ])?;
         let entry = self.db.last_insert_rowid();
-        self.set_latest.execute([chain.stream, entry])?;
-        if entry % FOLD_ROWS == 0 && entry > JOURNAL_ROWS {
-            fold(self.db, entry - JOURNAL_ROWS)?;
-        }
+        self.added.get_or_insert((entry, entry)).1 = entry;
         Ok(())
     }
 
@@ -139,9 +134,18 @@ impl<'a> Journal<'a> {
         self.outdated.push(stream);
     }
 
-    /// Returns whether it overwrote anything. The journal has no index by stream, so one pass over
-    /// it serves the whole commit.
+    /// Makes the saved states the latest, and returns whether it overwrote earlier ones. The journal
+    /// has no index by stream, so one pass over it serves the whole commit.
     pub(crate) fn finish(self) -> Result<bool> {
+        if let Some((first, last)) = self.added {
+            let set_latest = "REPLACE INTO runnev_latest (stream, entry)
+                SELECT stream, id FROM runnev_journal WHERE id >= ?1";
+            self.db.prepare_cached(set_latest)?.execute([first])?;
+            let boundary = last - last % FOLD_ROWS;
+            if boundary >= first && boundary > JOURNAL_ROWS {
+                fold(self.db, boundary - JOURNAL_ROWS)?;
+            }
+        }
         if self.outdated.is_empty() {
             return Ok(false);
         }
