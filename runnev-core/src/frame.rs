@@ -8,6 +8,9 @@ use std::time::Duration;
 use crate::resume::Position;
 use crate::vocabulary::{BatchOpening, Checkpoint, Seq, Timestamp};
 
+/// Room for one small batch and its trailer.
+pub(crate) const SMALL_BYTES: usize = 512;
+
 /// A custom SSE message returned by a [`render`](crate::http::SubscribeBuilder::render) hook, with
 /// any text and any event name.
 ///
@@ -139,8 +142,12 @@ impl Frames {
     /// restore cannot go unnoticed. An id alone would not do, because Firefox ignores it.
     pub(crate) fn trailer(&mut self, position: Position) {
         let before = self.bytes.len();
-        self.position(position, true);
-        self.list.pop();
+        let members = cursor_members(position.checkpoint());
+        let _ = write!(
+            self.bytes,
+            "id: {position}\nevent: position\ndata: {{{members}}}\n\n"
+        );
+        self.last_id = Some(position);
         self.trailer_bytes = self.bytes.len() - before;
     }
 
@@ -209,22 +216,25 @@ impl Frames {
         let _ = writeln!(self.bytes, "{fields}");
     }
 
-    /// These frames and then `next`'s.
-    pub(crate) fn join(&self, next: &Self) -> Self {
-        let own = &self.bytes[..self.bytes.len() - self.trailer_bytes];
-        let shifted = next.list.iter().map(|frame| Frame {
-            start: frame.start + own.len(),
-            ..*frame
-        });
-        Self {
-            bytes: [own, &next.bytes].concat(),
-            list: self.list.iter().copied().chain(shifted).collect(),
-            ..*next
+    /// The frames of all `parts`, with the last one's trailer.
+    pub(crate) fn join<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let frames = parts.clone().map(|it| it.list.len()).sum();
+        let mut all = Self::with_capacity(frames, parts.clone().map(|it| it.bytes.len()).sum());
+        for part in parts {
+            all.bytes.truncate(all.bytes.len() - all.trailer_bytes);
+            all.list.extend(part.list.iter().map(|frame| Frame {
+                start: frame.start + all.bytes.len(),
+                ..*frame
+            }));
+            all.bytes.extend_from_slice(&part.bytes);
+            (all.trailer_bytes, all.last_id) = (part.trailer_bytes, part.last_id);
         }
+        all
     }
 
-    pub(crate) fn shrink_to_fit(&mut self) {
-        self.bytes.shrink_to_fit();
+    /// A small buffer stays as it is, since the allocator is slow to reuse the scraps.
+    pub(crate) fn shrink(&mut self) {
+        self.bytes.shrink_to(SMALL_BYTES);
         self.list.shrink_to_fit();
     }
 
@@ -242,7 +252,7 @@ impl Frames {
 
     /// About how much memory they hold.
     pub(crate) fn weight(&self) -> usize {
-        192 + self.bytes.len() + size_of_val(&self.list[..])
+        192 + self.bytes.capacity() + size_of_val(&self.list[..])
     }
 
     /// The index of the first frame after `cursor`, where every frame has an id.

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::caller::{Caller, Writable};
+use super::problem::Document;
 use super::request::IDEMPOTENCY_KEY;
 use super::response::{self, Response};
 use super::writes::{self, PublishBody};
 use crate::access::Action;
 use crate::hub::{Publish, cost_of};
 use crate::sse::report_refusal;
-use crate::vocabulary::{Damage, Error, Name, Receipt, Seq, json};
+use crate::vocabulary::{Error, Name, Receipt, Seq, json};
 
 const MAX_BATCHES: usize = 1000;
 /// What it costs to queue and answer a batch, however small it is.
@@ -46,15 +47,7 @@ enum Outcome<'a> {
         #[serde(flatten)]
         receipt: &'a Receipt,
     },
-    Refused {
-        status: u16,
-        code: &'a str,
-        detail: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        cursor: Option<Seq>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        damage: Option<Damage>,
-    },
+    Refused(Document<'a>),
 }
 
 pub(super) async fn publish<B: http_body::Body>(
@@ -116,13 +109,7 @@ fn outcome<'a>(caller: &Caller<'_>, answer: &'a Result<Receipt, Error>) -> Outco
         },
         Err(error) => {
             report_refusal(error, caller.request_id.as_str());
-            Outcome::Refused {
-                status: error.kind().status(),
-                code: error.kind().code(),
-                detail: error.http_detail(),
-                cursor: error.cursor(),
-                damage: error.damage(),
-            }
+            Outcome::Refused(Document::of(error))
         }
     }
 }

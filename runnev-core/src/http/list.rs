@@ -1,14 +1,12 @@
 //! The streams that a request for many names, in its query or in its body.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::query::Query;
-use crate::hub::{Gate, Owner, cost_of};
+use crate::hub::cost_of;
 use crate::vocabulary::{Conditions, Error, Filter, MAX_SEQ, Timestamp, json};
 
 pub(super) const MAX_ENTRIES: usize = 1000;
@@ -45,11 +43,15 @@ struct ListEntry {
     must_exist: Option<bool>,
 }
 
+/// Building the entries takes much longer than parsing them.
+pub(super) fn cost(body: &[u8]) -> usize {
+    8 * cost_of(body)
+}
+
 /// `body` is empty unless the request is a POST.
-pub(super) async fn parse(
-    (gate, owner): (&Arc<Gate>, &Owner),
+pub(super) fn parse(
     query: &Query,
-    body: Bytes,
+    body: &[u8],
     max_conditions: usize,
 ) -> Result<Vec<Listed>, Error> {
     // Copying the query's filter into a thousand entries would multiply the request's size.
@@ -58,13 +60,9 @@ pub(super) async fn parse(
             "in a POST, put the filters in each entry, not in the query string",
         ));
     }
-    // Building the entries takes much longer than parsing them.
-    let cost = 8 * cost_of(&body);
-    let listed = if body.is_empty() {
-        from_query(query)
-    } else {
-        let parse = move || from_body(&body, max_conditions);
-        gate.run(|| owner.clone(), cost, parse).await?
+    let listed = match body {
+        [] => from_query(query),
+        _ => from_body(body, max_conditions)?,
     };
     if listed.iter().any(|it| it.label.len() > MAX_LABEL_BYTES) {
         let detail = format!("a name or a label can be at most {MAX_LABEL_BYTES} bytes long");

@@ -21,17 +21,34 @@ pub struct Problem {
     request_id: RequestId,
 }
 
+/// An error as JSON. One that is part of a larger answer has no title and no request id.
 #[derive(Serialize)]
-struct Document<'a> {
+pub(super) struct Document<'a> {
     status: u16,
-    title: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<&'a str>,
     code: &'a str,
     detail: &'a str,
-    request_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cursor: Option<Seq>,
     #[serde(skip_serializing_if = "Option::is_none")]
     damage: Option<Damage>,
+}
+
+impl<'a> Document<'a> {
+    pub(super) fn of(error: &'a Error) -> Self {
+        Self {
+            status: error.kind().status(),
+            title: None,
+            code: error.kind().code(),
+            detail: error.http_detail(),
+            request_id: None,
+            cursor: error.cursor(),
+            damage: error.damage(),
+        }
+    }
 }
 
 impl Problem {
@@ -47,19 +64,11 @@ impl Problem {
 
     /// Builds the response, with all of its headers.
     pub fn to_response(&self) -> http::Response<Body> {
-        let error = &self.error;
-        let kind = error.kind();
+        let mut document = Document::of(&self.error);
         let status =
-            StatusCode::from_u16(kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let document = Document {
-            status: status.as_u16(),
-            title: status.canonical_reason().unwrap_or_default(),
-            code: kind.code(),
-            detail: error.http_detail(),
-            request_id: self.request_id.as_str(),
-            cursor: error.cursor(),
-            damage: error.damage(),
-        };
+            StatusCode::from_u16(document.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        document.title = Some(status.canonical_reason().unwrap_or_default());
+        document.request_id = Some(self.request_id.as_str());
         let mut response = response::json(status, &document);
         set(&mut response, CONTENT_TYPE, "application/problem+json");
         match status.as_u16() {

@@ -15,15 +15,14 @@ use crate::vocabulary::{Error, Name};
 pub(super) async fn stream(caller: &Caller<'_>, name: &str) -> Result<Response, Error> {
     let mut entry = caller.entry(decode_name(name.as_bytes())?)?.allow_filters();
     entry.options.is_numbered = !caller.query.flag("checked_ids")?;
-    let wanted = std::future::ready(Ok(Wanted::One(Box::new(entry))));
-    caller.subscribe(&[], wanted).await
+    caller.subscribe(&[], Wanted::One(Box::new(entry))).await
 }
 
 pub(super) async fn feed(caller: &Caller<'_>, feed: &Feed) -> Result<Response, Error> {
     let entry = caller.entry(feed.stream.clone())?.format(Format::Events);
     let entry = entry.filter(feed.filter_of(&caller.query, caller.api.max_filter_conditions)?);
     let entry = entry.resume_policy(feed.policy.clone());
-    let wanted = std::future::ready(Ok(Wanted::One(Box::new(entry))));
+    let wanted = Wanted::One(Box::new(entry));
     caller.subscribe(&["format", "must_exist"], wanted).await
 }
 
@@ -31,10 +30,11 @@ pub(super) async fn many<B: http_body::Body>(
     caller: &Caller<'_>,
     body: B,
 ) -> Result<Response, Error> {
-    let body = match caller.parts.method {
-        // The list takes its own turn.
-        Method::POST => caller.body(body, (caller.body_limit(), |_| 0), Ok).await?,
-        _ => Vec::new(),
+    let (query, max_conditions) = (caller.query.clone(), caller.api.max_filter_conditions);
+    let parse = move |body: Vec<u8>| list::parse(&query, &body, max_conditions);
+    let listed = match caller.parts.method {
+        Method::POST => (caller.body(body, (caller.body_limit(), list::cost), parse)).await?,
+        _ => parse(Vec::new())?,
     };
     // Ignoring it would start at the head, and so skip the batches that the client asked for.
     if caller.query.has("cursor") {
@@ -49,21 +49,16 @@ pub(super) async fn many<B: http_body::Body>(
         own: None,
         last_event_id: Ok(None),
         is_labelled: true,
-        max_conditions: caller.api.max_filter_conditions,
+        max_conditions,
     };
     choices.apply(&mut caller.entry(Name::default_project())?.allow_filters())?;
-    let wanted = async {
-        let sends_ids = body.is_empty();
-        let by = (caller.gate(), &caller.owner());
-        let max_conditions = caller.api.max_filter_conditions;
-        let listed = list::parse(by, &caller.query, body.into(), max_conditions).await?;
-        list::check_length(&listed, caller.api.max_streams_per_connection)?;
-        let labelled = |Listed { name, label, own }| {
-            let entry = Name::new(name).and_then(|name| Ok(caller.entry(name)?.allow_filters()));
-            Labelled { label, own, entry }
-        };
-        let entries = listed.into_iter().map(labelled).collect();
-        Ok(Wanted::Many { entries, sends_ids })
+    list::check_length(&listed, caller.api.max_streams_per_connection)?;
+    let sends_ids = listed.iter().all(|it| it.own.is_none());
+    let labelled = |Listed { name, label, own }| {
+        let entry = Name::new(name).and_then(|name| Ok(caller.entry(name)?.allow_filters()));
+        Labelled { label, own, entry }
     };
+    let entries = listed.into_iter().map(labelled).collect();
+    let wanted = Wanted::Many { entries, sends_ids };
     caller.subscribe(&[], wanted).await
 }

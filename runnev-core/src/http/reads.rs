@@ -17,7 +17,7 @@ use super::response::{self, Response, to_json};
 use crate::access::Action;
 use crate::hub::{Page, Stream, Turn};
 use crate::resume::{Position, Start, parse_seq};
-use crate::vocabulary::{Error, ErrorKind, MAX_SEQ, Metadata, Name, Pattern, Seq};
+use crate::vocabulary::{Error, ErrorKind, MAX_SEQ, Metadata, Name, Pattern, Seq, scan};
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -157,7 +157,7 @@ pub(super) async fn feed(caller: &Caller<'_>, feed: &Feed) -> Result<Response, E
     };
     let mut older = page.batches.iter().flat_map(|batch| {
         let end = through.part_of(batch.seq()).unwrap_or(usize::MAX);
-        let rows = batch.numbered_events().into_iter().rev();
+        let rows = Vec::from_iter(scan(batch.json())).into_iter().rev();
         let rows = rows.filter(move |(index, _)| *index < end);
         rows.map(|(index, row)| (Position::within(batch.seq(), index + 1).at(batch.ts()), row))
     });

@@ -153,9 +153,12 @@ impl<R, P> SubscribeManyBuilder<'_, R, P> {
         let (subscriber, hub) = (&self.subscriber, &self.hub);
         let wanted = async {
             let sends_ids = self.body.is_empty() || matches!(self.labels, Labels::Fixed(_));
-            let by = (hub.gate(), &subscriber.owner(None));
-            let listed = list::parse(by, &subscriber.query, self.body, subscriber.max_conditions);
-            let listed = listed.await?;
+            let (query, max_conditions) = (subscriber.query.clone(), subscriber.max_conditions);
+            let cost = list::cost(&self.body);
+            let parse = move || list::parse(&query, &self.body, max_conditions);
+            let listed = (hub.intake())
+                .run(|| subscriber.owner(None), cost, parse)
+                .await?;
             let entries = match self.labels {
                 Labels::Fixed(entries) => fixed(entries, listed)?,
                 Labels::Chosen(authorize) => {

@@ -422,7 +422,6 @@ fn end_with(grant: &Grant, connection: &mut Terms) {
     connection.has_user |= grant.needs_watching(true);
     let grant = grant.terms();
     let signals = grant.revocations.iter().map(|it| it.signal());
-    connection.revocations.reserve_exact(signals.len());
     connection.revocations.extend(signals);
     let ends = connection.expires_at.into_iter().chain(grant.expires_at);
     connection.expires_at = ends.min();

@@ -57,12 +57,12 @@ pub(crate) struct Turn {
 }
 
 impl Gate {
-    pub(super) fn new(turns: [usize; 3], patience: Duration) -> Arc<Self> {
+    pub(super) fn new(turns: [usize; 3], threads: usize, patience: Duration) -> Arc<Self> {
         Arc::new(Self {
             turns,
             patience,
             node: Mutex::default(),
-            threads: Arc::new(Semaphore::new(cores())),
+            threads: Arc::new(Semaphore::new(threads)),
         })
     }
 
@@ -200,11 +200,6 @@ impl Drop for Turn {
     }
 }
 
-/// The runtime's own threads would be too few under actix-web, whose workers each have another.
-pub(super) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// What it costs to parse `json`. Each value takes time, however short it is.
 pub(crate) fn cost_of(json: &[u8]) -> usize {
     json.len() + 32 * memchr::memchr_iter(b',', json).count()
@@ -226,7 +221,7 @@ mod tests {
 
     /// Queues 400 turns for each of `owners`, and counts the first 200 that finish.
     async fn shares(owners: &[(&str, &str, usize)]) -> Vec<usize> {
-        let gate = Gate::new([16, 12, 8], Duration::from_secs(3600));
+        let gate = Gate::new([16, 12, 8], 1, Duration::from_secs(3600));
         let (finished, mut order) = tokio::sync::mpsc::unbounded_channel();
         for _ in 0..400 {
             for (index, &(project, party, cost)) in owners.iter().enumerate() {

@@ -36,8 +36,8 @@ mod lease;
 mod budget;
 
 pub(crate) use budget::Owner;
-pub(crate) use cache::{Cache, Chunk, Selection, ViewKey};
-pub(crate) use gate::{Gate, QUANTUM, Turn, cost_of, detach};
+pub(crate) use cache::{Cache, Chunk, Selection};
+pub(crate) use gate::{QUANTUM, Turn, cost_of, detach};
 pub(crate) use handles::Erasure;
 pub use handles::{
     ExclusiveWriter, History, Hub, HubBuilder, Merged, Page, Project, Publish, PublishTo, Stats,

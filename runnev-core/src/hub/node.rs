@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::cache::Cache;
 use super::commit::Committer;
 use super::config::Config;
-use super::gate::{self, Gate};
+use super::gate::Gate;
 use super::lease::Pool;
 use super::metrics;
 use super::sending::SendBudget;
@@ -60,16 +60,18 @@ impl Node {
     pub(super) fn new(store: Arc<dyn Store>, config: Config) -> Self {
         let config = Arc::new(config);
         let store = Arc::new(CheckedStore::new(store, config.store_timeout));
-        let cores = gate::cores().min(MAX_INTAKE_TURNS);
-        let gate = Gate::new(READ_TURNS.map(|it| it * cores.min(2)), config.store_timeout);
-        let cache = Arc::new(Cache::new(Arc::clone(&store), config.cache_bytes, gate));
+        // The runtime's own threads would be too few under actix-web, whose workers each have another.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let gate = |turns| Gate::new(turns, cores, config.store_timeout);
+        let reads = gate(READ_TURNS.map(|it| it * cores.min(2)));
+        let cache = Arc::new(Cache::new(Arc::clone(&store), config.cache_bytes, reads));
         let committer = Committer::new(Arc::clone(&config), Arc::clone(&store), Arc::clone(&cache));
         let unfinished_writers = TaskTracker::new();
         unfinished_writers.close();
         Self {
             unfinished_writers,
             committer: Arc::new(committer),
-            intake: Gate::new([2 * cores, cores, cores], config.store_timeout),
+            intake: gate([2, 1, 1].map(|it| it * cores.min(MAX_INTAKE_TURNS))),
             slots: Pool::new(
                 config.max_subscriptions,
                 config.keepalive + STALL_GRACE,

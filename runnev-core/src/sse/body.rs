@@ -1,9 +1,10 @@
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::connection::Connection;
@@ -29,6 +30,8 @@ pub(crate) struct SseBody {
     /// Whether to wait for the timer before ending.
     lingers: bool,
     timer: Pin<Box<Sleep>>,
+    /// When the timer fires, and whom it wakes.
+    alarm: Option<(Instant, Waker)>,
 }
 
 impl SseBody {
@@ -43,10 +46,10 @@ impl SseBody {
             frames.message(None, &errors.interrupted);
             frames.bytes().into()
         });
-        let now = Instant::now();
-        connection.touch(now);
+        connection.touch(Instant::now());
         Ok(Self {
-            timer: Box::pin(tokio::time::sleep_until(connection.wake_at(now))),
+            timer: Box::pin(sleep(Duration::ZERO)),
+            alarm: None,
             connection: Some(connection),
             outflow,
             if_cut,
@@ -83,6 +86,7 @@ impl SseBody {
             if_cut: None,
             lingers: !matches!(error.kind(), ErrorKind::Draining | ErrorKind::RightsChanged),
             timer: Box::pin(sleep(UNAVAILABLE_PAUSE)),
+            alarm: None,
         })
     }
 
@@ -114,14 +118,18 @@ impl SseBody {
                 Poll::Ready(true) => self.connection = None,
                 Poll::Ready(false) => {}
                 Poll::Pending => {
-                    // The timer is moved only if it has fired or is too late. Resetting it at every
+                    // The timer is touched only if it has fired or is too late. Doing so at every
                     // delivery would cost more than the one needless poll when it fires too early.
                     let wake_at = connection.wake_at(now);
-                    if self.timer.is_elapsed() || wake_at < self.timer.deadline() {
+                    let is_set = |(at, waker): &(Instant, Waker)| {
+                        now < *at && *at <= wake_at && waker.will_wake(cx.waker())
+                    };
+                    if !self.alarm.as_ref().is_some_and(is_set) {
+                        self.alarm = Some((wake_at, cx.waker().clone()));
                         self.timer.as_mut().reset(wake_at);
-                    }
-                    if self.timer.poll_unpin(cx).is_ready() {
-                        cx.waker().wake_by_ref();
+                        if unconstrained(&mut self.timer).poll_unpin(cx).is_ready() {
+                            cx.waker().wake_by_ref();
+                        }
                     }
                     return Poll::Pending;
                 }

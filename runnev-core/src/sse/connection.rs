@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::follower::Follower;
@@ -25,7 +26,7 @@ const WRITE_BYTES: usize = 32 << 10;
 #[derive(Default)]
 pub(crate) struct Terms {
     pub(crate) request_id: Arc<str>,
-    pub(crate) revocations: Vec<BoxFuture<'static, ()>>,
+    pub(crate) revocations: SmallVec<[BoxFuture<'static, ()>; 1]>,
     pub(crate) expires_at: Option<Timestamp>,
     /// When the client must come back, so that its login is checked again.
     pub(crate) recheck_at: Option<Instant>,

@@ -9,18 +9,19 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::options::{Format, Mapping, Options, Render, RequestContext};
-use super::output::{Encoded, Stop};
-use crate::frame::{Frames, Message, cursor_members};
-use crate::hub::{Cache, Chunk, Delivery, Selection, View, ViewKey, metrics};
+use super::output::{Output, Stop};
+use crate::frame::{Frames, Message, SMALL_BYTES, cursor_members};
+use crate::hub::{Cache, Chunk, Delivery, Selection, View, metrics};
 use crate::resume::{OnGap, Position};
 use crate::vocabulary::{
-    Error, ErrorKind, Event, EventArray, Filter, Gap, GapReason, Item, MAX_SEQ, Seq, Snapshot,
-    StreamId, json,
+    Digest, Error, ErrorKind, Event, EventArray, Filter, Gap, GapReason, Item, MAX_SEQ, Seq,
+    Snapshot, StreamId, json,
 };
 
 pub(super) struct Encoder {
     filter: Filter,
-    key: ViewKey,
+    /// Subscribers with equal keys are sent the same bytes.
+    key: Digest,
     format: Format,
     is_numbered: bool,
     /// Whether the connection replaces the ids, so that either kind will do.
@@ -47,6 +48,7 @@ pub(super) struct Plan {
     pub(super) bytes: usize,
     /// The frames, if another subscriber has made them.
     pub(super) shared: Option<Arc<View>>,
+    selection: Selection,
 }
 
 /// An id that shows a gap at every later request, however the log grows.
@@ -68,7 +70,7 @@ impl Encoder {
         let is_numbered =
             options.is_numbered && format == Format::Batches && options.render.is_none();
         Self {
-            key: ViewKey::new(&options.filter, (format, is_numbered)),
+            key: Digest::of((&options.filter, format, is_numbered)),
             filter: std::mem::take(&mut options.filter),
             format,
             is_numbered,
@@ -112,12 +114,11 @@ impl Encoder {
                 cost: bytes / 4,
                 bytes: view.room_for(bytes),
                 shared,
+                selection: Selection::default(),
             };
         }
-        let cost = match self.needs_events() {
-            true => chunk.cost_of_filter(&self.filter),
-            false => chunk.bytes(),
-        };
+        let selection = self.needs_events().then(|| chunk.select(&self.filter));
+        let cost = selection.as_ref().map_or(chunk.bytes(), |it| it.cost);
         Plan {
             cost: if self.hooks.is_some() { 4 * cost } else { cost },
             bytes: match self.format {
@@ -126,23 +127,22 @@ impl Encoder {
                 Format::Events => 3 * cost,
             },
             shared,
+            selection: selection.unwrap_or_default(),
         }
     }
 
-    pub(super) fn encode(&self, delivery: &Delivery, plan: Plan, cache: &Cache) -> Encoded {
+    pub(super) fn encode(&self, delivery: &Delivery, plan: Plan, cache: &Cache) -> Output {
         let Delivery { chunk, from, after } = delivery;
-        let of_shared = |view: Arc<View>| Encoded {
-            first: view.index_after(after.cursor()),
-            view,
-            reached: Some(chunk.last().into()),
-            stop: None,
+        let of_shared = |view: Arc<View>| {
+            let first = view.index_after(after.cursor());
+            Output::new(view, first, Some(chunk.last().into()), None)
         };
         if let Some(view) = plan.shared {
             return of_shared(view);
         }
         let is_shared = self.is_shared(delivery);
-        let selection = chunk.select(&self.filter, cache);
-        let mut frames = Frames::default();
+        let selection = chunk.prepare(plan.selection, &self.filter, cache);
+        let mut frames = Frames::with_capacity(1, SMALL_BYTES);
         let mut reached = *after;
         let written = (if is_shared { 0 } else { *from }..chunk.len()).try_for_each(|index| {
             self.write_batch(&mut frames, (chunk, index), &selection, &mut reached)
@@ -152,15 +152,10 @@ impl Encoder {
         }
         let view = View::new(frames);
         if is_shared {
-            selection.share(self.key, &view, cache);
+            chunk.share(self.key, &view, &selection, cache);
             return of_shared(view);
         }
-        Encoded {
-            view,
-            first: 0,
-            reached: Some(reached),
-            stop: written.err(),
-        }
+        Output::new(view, 0, Some(reached), written.err())
     }
 
     /// Writes what is left of one batch of a chunk, and moves `reached` along.
@@ -168,7 +163,7 @@ impl Encoder {
         &self,
         frames: &mut Frames,
         (chunk, index): (&Chunk, usize),
-        selection: &Selection<'_>,
+        selection: &Selection,
         reached: &mut Position,
     ) -> Result<(), Stop> {
         let (seq, ts) = chunk.seq_and_time(index);
@@ -194,13 +189,13 @@ impl Encoder {
         &self,
         frames: &mut Frames,
         (chunk, index): (&Chunk, usize),
-        selection: &Selection<'_>,
+        selection: &Selection,
         reached: &mut Position,
     ) -> Result<Option<Cow<'static, [u8]>>, Stop> {
         let (seq, ts) = chunk.seq_and_time(index);
         let first = reached.part_of(seq).unwrap_or(0);
-        let events = selection.events(index).filter(|(place, _)| *place >= first);
-        let mut events = events.peekable();
+        let events = chunk.kept(index, selection, &self.filter);
+        let mut events = events.filter(|(place, _)| *place >= first).peekable();
         let mut array = EventArray::default();
         let mut is_gap_told = false;
         while let Some((place, event)) = events.next() {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::encoder::{Encoder, always_ahead};
 use super::options::{OnEnd, Options, RequestContext};
-use super::output::{Encoded, Output, Stop};
+use super::output::{Output, Stop};
 use super::snapshot::{self, Basis, Taken};
 use crate::frame::Frames;
 use crate::hub::{Check, QUANTUM, Reader, Step, Stream, detach, stored};
@@ -168,7 +168,7 @@ impl Follower {
                 snapshots.due = Some(*seq);
                 output.stop = None;
             }
-            if was_starting || output.stop.is_some() || !output.is_empty {
+            if was_starting || output.stop.is_some() || output.bytes > 0 {
                 return Poll::Ready(output);
             }
         }
@@ -243,7 +243,7 @@ impl Follower {
             return;
         };
         self.position = reader.position();
-        let lane = if reader.is_live() {
+        let lane = if reader.is_live {
             Lane::Live
         } else {
             Lane::Replay
@@ -415,7 +415,7 @@ impl Follower {
             is_wanted.then(|| self.write(|this, frames| this.write_position(frames, true)))?;
         self.is_id_behind &= output.last_id.is_none();
         self.has_sent_id |= output.last_id.is_some();
-        Some(output).filter(|it| it.stop.is_some() || !it.is_empty)
+        Some(output).filter(|it| it.stop.is_some() || it.bytes > 0)
     }
 
     /// The last frames for a client whose credential has lapsed.
@@ -441,7 +441,7 @@ impl Follower {
     fn write(&self, write: impl FnOnce(&Self, &mut Frames) -> Result<(), Stop>) -> Output {
         let mut frames = Frames::default();
         let stop = write(self, &mut frames).err();
-        Encoded::of(frames, stop).hold(&self.stream)
+        Output::of(frames, stop).hold(&self.stream)
     }
 }
 
@@ -468,8 +468,16 @@ async fn encode_next(
         turn.charge(QUANTUM + plan.shared.as_ref().map_or(0, |_| plan.cost));
         let cost = plan.shared.as_ref().map_or(plan.cost, |_| 0);
         let cache = Arc::clone(&reader.cache);
-        let encoding = turn.run(cost, move || encoder.encode(&delivery, plan, &cache));
-        let encoded = encoding.await?;
+        let encode = move || {
+            // It may have waited for a thread, behind a job that made the same frames or an index.
+            let plan = if cost > QUANTUM {
+                encoder.plan(&delivery)
+            } else {
+                plan
+            };
+            encoder.encode(&delivery, plan, &cache)
+        };
+        let encoded = turn.run(cost, encode).await?;
         drop(room);
         return Ok(Step::Batches(encoded.hold(stream)));
     }

@@ -14,9 +14,9 @@ use tokio::sync::Semaphore;
 
 use super::follower::{Follower, Lanes};
 use super::ids::{Ids, Key, Place};
-use super::output::{Encoded, Output, Stop};
+use super::output::{Output, Stop};
 use crate::frame::{Frames, Kind};
-use crate::hub::{Parcel, View};
+use crate::hub::View;
 use crate::vocabulary::{Error, ErrorKind, json};
 
 /// Data of this size is not copied for each connection.
@@ -92,8 +92,7 @@ impl Multiplex {
         let (kind, detail) = (error.kind(), error.http_detail());
         let refusal = json!({"code": kind.code(), "status": kind.status(), "detail": detail});
         frames.object(None, "refused", json::to_line(&refusal).unwrap_or_default());
-        let encoded = Encoded::of(frames, Some(Stop::Refused(error)));
-        encoded.into_output(|view, _| Parcel::Small(view))
+        Output::of(frames, Some(Stop::Refused(error)))
     }
 
     /// Writes frame `frame` of entry `index` with its label and the connection's id. `stop` follows

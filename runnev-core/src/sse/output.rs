@@ -20,50 +20,47 @@ pub(crate) enum Stop {
     Trouble(Error),
 }
 
-pub(super) struct Encoded {
-    pub(super) view: Arc<View>,
+pub(crate) struct Output {
+    pub(super) parcel: Parcel,
     /// The index of the first frame to send.
     pub(super) first: usize,
+    /// The length of the frames to send.
+    pub(super) bytes: usize,
+    /// The last id among them.
+    pub(super) last_id: Option<Position>,
     /// How far batches, and what was left out between them, bring the reader.
     pub(super) reached: Option<Position>,
     pub(super) stop: Option<Stop>,
 }
 
-/// The same, in the send budget.
-pub(crate) struct Output {
-    pub(super) parcel: Parcel,
-    pub(super) first: usize,
-    pub(super) reached: Option<Position>,
-    pub(super) stop: Option<Stop>,
-    pub(super) is_empty: bool,
-    /// The last id among the frames to send.
-    pub(super) last_id: Option<Position>,
-}
-
-impl Encoded {
-    pub(super) fn of(frames: Frames, stop: Option<Stop>) -> Self {
+impl Output {
+    /// The frames of `view` from `first` on. Unless they are small, [`Self::hold`] must follow.
+    pub(super) fn new(
+        view: Arc<View>,
+        first: usize,
+        reached: Option<Position>,
+        stop: Option<Stop>,
+    ) -> Self {
+        let bytes = view.tail(first).len();
         Self {
-            view: View::new(frames),
-            first: 0,
-            reached: None,
+            last_id: view.last_id().filter(|_| bytes > 0),
+            parcel: Parcel::Small(view),
+            first,
+            bytes,
+            reached,
             stop,
         }
     }
 
-    pub(super) fn hold(self, stream: &Stream) -> Output {
-        let budget = stream.hub().send_budget();
-        self.into_output(|view, bytes| budget.hold(|| stream.owner(), view, bytes))
+    pub(super) fn of(frames: Frames, stop: Option<Stop>) -> Self {
+        Self::new(View::new(frames), 0, None, stop)
     }
 
-    pub(super) fn into_output(self, hold: impl FnOnce(Arc<View>, usize) -> Parcel) -> Output {
-        let bytes = self.view.tail(self.first).len();
-        Output {
-            last_id: self.view.last_id().filter(|_| bytes > 0),
-            parcel: hold(self.view, bytes),
-            first: self.first,
-            reached: self.reached,
-            stop: self.stop,
-            is_empty: bytes == 0,
+    /// Counts it against the send budget.
+    pub(super) fn hold(mut self, stream: &Stream) -> Self {
+        if let Parcel::Small(view) = self.parcel {
+            self.parcel = (stream.hub().send_budget()).hold(|| stream.owner(), view, self.bytes);
         }
+        self
     }
 }

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::encoder::Encoder;
 use super::options::{RequestContext, SnapshotHook};
-use super::output::{Encoded, Output};
+use super::output::Output;
 use crate::frame::Frames;
 use crate::hub::{Reader, Stream, stored};
 use crate::resume::Start;
@@ -105,7 +105,7 @@ impl Source {
             let mut frames = Frames::default();
             let item = Item::Snapshot(Snapshot { checkpoint, json });
             let written = encoder.control(&mut frames, &item, checkpoint.into(), true);
-            Encoded::of(frames, written.err())
+            Output::of(frames, written.err())
         });
         let includes = includes.seq();
         Ok((

@@ -20,6 +20,7 @@ macro_rules! serde_as_text {
 
 mod batch;
 mod checkpoint;
+mod digest;
 mod error;
 mod events;
 mod filter;
@@ -33,13 +34,14 @@ mod snapshot;
 mod time;
 
 pub use batch::{Batch, Event, Receipt};
-pub(crate) use batch::{BatchOpening, EventArray, EventScan};
+pub(crate) use batch::{BatchOpening, EventArray, scan, scan_with};
 pub use checkpoint::Checkpoint;
+pub(crate) use digest::Digest;
 pub(crate) use error::write_with_causes;
 pub use error::{Error, ErrorKind};
 pub(crate) use events::{EventLimits, Events};
 pub use filter::Filter;
-pub(crate) use filter::{Conditions, Field, Scalar, Test};
+pub(crate) use filter::{Conditions, Field, Test};
 pub use item::{Damage, End, EndReason, Gap, GapReason, Item, UnauthorizedReason};
 pub use metadata::Metadata;
 pub use name::{Name, StreamId};

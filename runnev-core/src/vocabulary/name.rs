@@ -1,4 +1,5 @@
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
@@ -108,32 +109,44 @@ impl<'de> Deserialize<'de> for Name {
 /// Identifies a stream by a name within a project. It is cheap to clone.
 ///
 /// It displays as `project/name`, which is unambiguous because no name contains a `/`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StreamId {
-    project: Name,
-    name: Name,
-}
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamId(Arc<(Name, Name, u64)>);
 
 impl StreamId {
     /// The stream `name` of `project`.
     pub fn new(project: Name, name: Name) -> Self {
-        Self { project, name }
+        // A publish looks its stream up many times, so the names are hashed only here. A map hashes
+        // this number again with its own secret, and nobody can find many names that share 64 bits.
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&project, &name));
+        Self(Arc::new((project, name, hash)))
     }
 
     /// The project that the stream belongs to.
     pub fn project(&self) -> &Name {
-        &self.project
+        &self.0.0
     }
 
     /// The stream's name within its project.
     pub fn name(&self) -> &Name {
-        &self.name
+        &self.0.1
     }
 }
 
 impl fmt::Display for StreamId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.project, self.name)
+        write!(f, "{}/{}", self.project(), self.name())
+    }
+}
+
+impl fmt::Debug for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_string(), f)
+    }
+}
+
+impl Hash for StreamId {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(self.0.2);
     }
 }
 

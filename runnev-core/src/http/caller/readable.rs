@@ -3,7 +3,7 @@
 //! The stream itself is private to this file, and every way to its events applies the filter of the
 //! caller's grant. So a route has no way to forget that filter.
 
-use std::sync::Arc;
+use std::future::ready;
 
 use http::StatusCode;
 
@@ -13,9 +13,7 @@ use crate::http::request::decode_name;
 use crate::http::response::{self, Response};
 use crate::http::subscription::{Subscriber, Wanted};
 use crate::http::{Body, Entry};
-use crate::hub::{
-    Gate, History, Lease, Outflow, Project, Reservation, Stream, Streams, Turn, cost_of,
-};
+use crate::hub::{History, Lease, Outflow, Project, Reservation, Stream, Streams, Turn, cost_of};
 use crate::vocabulary::{Batch, Error, ErrorKind, Filter, Metadata, Name, Seq};
 
 /// The part of a stream that a caller may see.
@@ -52,7 +50,7 @@ impl Caller<'_> {
     pub(in crate::http) async fn subscribe(
         &self,
         ignored: &[&str],
-        wanted: impl Future<Output = Result<Wanted, Error>>,
+        wanted: Wanted,
     ) -> Result<Response, Error> {
         let mut subscriber = Subscriber::new(self.parts, self.request_id.clone());
         subscriber.query.ignore(ignored);
@@ -61,11 +59,7 @@ impl Caller<'_> {
         subscriber.owner = Some(self.owner());
         subscriber.quota = self.api.max_subscriptions_per_credential;
         subscriber.max_conditions = self.api.max_filter_conditions;
-        (subscriber.answer(self.hub, Default::default(), wanted)).await
-    }
-
-    pub(in crate::http) fn gate(&self) -> &Arc<Gate> {
-        self.hub.gate()
+        (subscriber.answer(self.hub, Default::default(), ready(Ok(wanted)))).await
     }
 
     /// A slot for a long poll.

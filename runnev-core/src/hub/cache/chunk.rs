@@ -52,7 +52,7 @@ impl Chunk {
         let mut chunks = Vec::new();
         for group in groups {
             let bytes = OVERHEAD_BYTES + group.iter().map(size).sum::<usize>();
-            let mut frames = Frames::with_capacity(group.len() + 1, bytes);
+            let mut frames = Frames::with_capacity(group.len(), bytes);
             for record in group {
                 frames.batch(record.seq, record.ts, &record.events, true);
             }
@@ -82,20 +82,22 @@ impl Chunk {
         }
     }
 
-    /// This chunk and `next` as one, if that follows it and both are small. Like a binary counter
-    /// that carries, this copies each batch a few times, and gives a late reader few writes.
-    pub(super) fn join(&self, next: &Self) -> Option<Self> {
-        let fits = self.bytes() <= 2 * next.bytes() && self.bytes() + next.bytes() <= CHUNK_BYTES;
+    /// Whether it follows on to `next`, and is small enough to join the `bytes` that begin there.
+    pub(super) fn may_join(&self, next: &Self, bytes: usize) -> bool {
+        let fits = self.bytes() <= 2 * bytes && self.bytes() + bytes <= CHUNK_BYTES;
         // Another node may have written between two chunks that do not touch.
-        if !fits || self.last != next.previous || self.is_rejected || next.is_rejected {
-            return None;
-        }
+        fits && self.last == next.previous && !self.is_rejected && !next.is_rejected
+    }
+
+    /// Consecutive chunks, at least one, as one.
+    pub(super) fn join(parts: &[&Self]) -> Arc<Self> {
+        let frames = Frames::join(parts.iter().map(|it| &**it.view));
         let joined = Self {
-            traces: [&self.traces[..], &next.traces].concat(),
-            ..Self::new(self.previous, self.view.join(&next.view))
+            traces: parts.iter().flat_map(|it| it.traces.clone()).collect(),
+            ..Self::new(parts[0].previous, frames)
         };
-        joined.set_last_used(next.last_used());
-        Some(joined)
+        joined.set_last_used(parts[parts.len() - 1].last_used());
+        Arc::new(joined)
     }
 
     pub(super) fn after(&self) -> Seq {

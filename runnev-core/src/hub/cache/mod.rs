@@ -32,7 +32,6 @@ mod waiters;
 
 pub(super) use chunk::CHUNK_BYTES;
 pub(crate) use chunk::Chunk;
-pub(crate) use derived::ViewKey;
 pub(super) use known_state::{Tick, head_of};
 pub(super) use searches::Sought;
 pub(crate) use selection::Selection;

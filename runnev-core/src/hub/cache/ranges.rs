@@ -12,6 +12,9 @@ use super::chunk::Chunk;
 use super::known_state::Tick;
 use crate::vocabulary::{Checkpoint, Seq};
 
+/// A join costs about the same for two small chunks as for four.
+const FEWEST_JOINED: usize = 4;
+
 /// Chunks by their last sequence. They may overlap, but none lies within another, so their first
 /// sequences are in the same order.
 #[derive(Default)]
@@ -74,23 +77,22 @@ impl Ranges {
         self.0.insert(through, Entry { chunk, proven_at });
     }
 
-    /// Joins the chunk that ends at `through` with those before it, as far as they are small.
+    /// Joins the chunk that ends at `through` with those before it, as far as they are small. Like a
+    /// counter that carries, this copies each batch a few times, and gives a late reader few writes.
     fn join_small_chunks(&mut self, through: Seq) {
-        loop {
-            let mut older = self.0.range(..=through).rev().map(|(_, entry)| entry);
-            let (Some(second), Some(first)) = (older.next(), older.next()) else {
-                return;
-            };
-            let Some(joined) = first.chunk.join(&second.chunk) else {
-                return;
-            };
-            let gone = first.chunk.through();
-            let joined = Entry {
-                chunk: Arc::new(joined),
-                proven_at: second.proven_at,
-            };
-            self.0.remove(&gone);
-            self.0.insert(joined.chunk.through(), joined);
+        let (mut run, mut bytes) = (Vec::<&Entry>::new(), 0);
+        for (_, entry) in self.0.range(..=through).rev() {
+            if (run.last()).is_some_and(|next| !entry.chunk.may_join(&next.chunk, bytes)) {
+                break;
+            }
+            bytes += entry.chunk.bytes();
+            run.push(entry);
+        }
+        if run.len() >= FEWEST_JOINED {
+            let chunk = Chunk::join(&Vec::from_iter(run.iter().rev().map(|it| &*it.chunk)));
+            let (first, proven_at) = (run[run.len() - 1].chunk.through(), run[0].proven_at);
+            (self.0.extract_if(first..=through, |_, _| true)).for_each(drop);
+            self.0.insert(chunk.through(), Entry { chunk, proven_at });
         }
     }
 
@@ -130,19 +132,18 @@ mod tests {
     #[test]
     fn small_chunks_are_joined_only_where_they_touch() {
         let mut ranges = Ranges::default();
-        for after in [0, 1, 3, 4, 5] {
+        for after in [0, 1, 3, 4, 5, 6, 7] {
             add(&mut ranges, 0, after, after + 1);
         }
-        let found = [0, 2, 3, 5].map(|cursor| find(&mut ranges, cursor, Tick::default()));
-        assert_eq!(found, [Some((0, 2)), None, Some((3, 5)), Some((5, 6))]);
+        let found = [0, 2, 3, 7].map(|cursor| find(&mut ranges, cursor, Tick::default()));
+        assert_eq!(found, [Some((0, 1)), None, Some((3, 7)), Some((7, 8))]);
     }
 
     #[test]
     fn chunks_of_two_logs_are_not_joined() {
         let mut ranges = Ranges::default();
         add(&mut ranges, 0, 0, 1);
-        add(&mut ranges, 1000, 1, 2);
-        add(&mut ranges, 1000, 2, 3);
+        (1..5).for_each(|after| add(&mut ranges, 1000, after, after + 1));
         assert_eq!(find(&mut ranges, 0, Tick::default()), Some((0, 1)));
     }
 

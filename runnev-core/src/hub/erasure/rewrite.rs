@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::hub::node::Node;
 use crate::hub::stored::{self, corrupt};
 use crate::store::{Bound, OutboxRow, Range, StoreError, StoreErrorKind};
-use crate::vocabulary::{Batch, Error, ErrorKind, Events, Filter, Seq, StreamId, json};
+use crate::vocabulary::{Batch, Error, ErrorKind, Events, Filter, Seq, StreamId, json, scan};
 
 pub(super) const PAGE_ITEMS: usize = 500;
 pub(super) const PAGE_BYTES: usize = 256 << 10;
@@ -59,7 +59,7 @@ impl Span {
                 // A new checksum must not make a damaged batch pass for a sound one.
                 Some(_) if stored::verify(record).is_err() => None,
                 Some(filter) => batch.without_events(|event| filter.matches(event)),
-                None => Some(("[]".into(), batch.numbered_events().len() as u64)),
+                None => Some(("[]".into(), scan(batch.json()).count() as u64)),
             };
             bytes += record.events.len();
             if index > 0 && (rest.is_none() || bytes > limits.max_bytes) {

@@ -50,7 +50,7 @@ pub(crate) struct Reader {
     /// Whether a cached chunk did not follow its position, and it is asking the store which is right.
     is_rechecking: bool,
     /// Whether it has reached the head, and has not fallen far behind since.
-    is_live: bool,
+    pub(crate) is_live: bool,
     has_reported_damage: bool,
     /// Runs after a failure.
     pause: Option<Pin<Box<Sleep>>>,
@@ -113,10 +113,6 @@ impl Reader {
     /// Whether events were erased, or the log replaced, since its last step.
     pub(crate) fn is_last_step_outdated(&self) -> bool {
         self.stream.cleared_at() > self.cleared_at
-    }
-
-    pub(crate) fn is_live(&self) -> bool {
-        self.is_live
     }
 
     /// Whether all that is left is the stream's end.
@@ -251,14 +247,13 @@ impl Reader {
 
     async fn load(&self) -> Result<Option<(Arc<Chunk>, Turn)>, Error> {
         let replaying_for = (!self.is_live).then_some(&self.owner);
-        (self.cache)
-            .load(
-                &self.stream,
-                self.position,
-                self.trusts_since,
-                replaying_for,
-            )
-            .await
+        let (position, since) = (self.position, self.trusts_since);
+        // Boxed, since a crowd's jobs mostly find their chunk in the cache.
+        Box::pin(
+            self.cache
+                .load(&self.stream, position, since, replaying_for),
+        )
+        .await
     }
 
     /// A gap goes before whatever lies behind it, and damage is told only once.

@@ -53,13 +53,14 @@ impl Delivery {
     pub(super) fn cost_of_scan(&self, filter: &Filter) -> usize {
         match filter.is_empty() {
             true => self.chunk.bytes() / 8,
-            false => self.chunk.cost_of_filter(filter),
+            false => self.chunk.select(filter).cost,
         }
     }
 
     pub(super) fn scan(&self, filter: &Filter, cache: &Cache) -> Vec<Scanned> {
         let chunk = &self.chunk;
-        let selection = (!filter.is_empty()).then(|| chunk.select(filter, cache));
+        let select = || chunk.prepare(chunk.select(filter), filter, cache);
+        let selection = (!filter.is_empty()).then(select);
         let scan = |index| Scanned {
             checkpoint: chunk.checkpoint(index),
             bytes: chunk.events(index).len(),
@@ -67,9 +68,8 @@ impl Delivery {
                 None => Some(chunk.batch(index, chunk.events(index))),
                 Some(selection) => {
                     let mut kept = EventArray::default();
-                    selection
-                        .events(index)
-                        .for_each(|(_, event)| kept.push(event));
+                    let events = chunk.kept(index, selection, filter);
+                    events.for_each(|(_, event)| kept.push(event));
                     kept.finish().map(|it| chunk.batch(index, it.as_bytes()))
                 }
             },

@@ -142,7 +142,7 @@ impl Reservation {
 
 impl View {
     pub(crate) fn new(mut frames: Frames) -> Arc<Self> {
-        frames.shrink_to_fit();
+        frames.shrink();
         let held = Mutex::default();
         Arc::new(Self { frames, held })
     }

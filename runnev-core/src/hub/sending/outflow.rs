@@ -1,6 +1,5 @@
 //! The bytes of one response, on their way to the server.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 use http::Version;
+use smallvec::SmallVec;
 use tokio::time::{Sleep, sleep};
 
 use super::{Held, LONGEST_WAIT, PIECE_BYTES, Parcel, SendBudget, View, cut};
@@ -24,7 +24,8 @@ const FRAME_OVERHEAD: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Outflow {
-    queue: VecDeque<Part>,
+    /// Nearly always there is one part, and never more than a few.
+    queue: SmallVec<[Part; 1]>,
     window: Option<Arc<Window>>,
     /// Runs while the window is full and has this many frames. Middleware that keeps every frame
     /// would never open it.
@@ -47,10 +48,7 @@ struct Window {
 struct Copy(Bytes, Arc<Window>);
 
 /// A view that counts until the server drops it.
-struct HandedOver {
-    view: Arc<View>,
-    _held: Arc<Held>,
-}
+struct HandedOver(Arc<Held>);
 
 impl Outflow {
     pub(crate) fn new(budget: &Arc<SendBudget>, version: Version) -> Self {
@@ -73,7 +71,7 @@ impl Outflow {
     pub(crate) fn push(&mut self, bytes: impl Into<Bytes>) {
         let bytes = bytes.into();
         if !bytes.is_empty() {
-            self.push_part(Part::Small(bytes));
+            self.queue.push(Part::Small(bytes));
         }
     }
 
@@ -84,47 +82,37 @@ impl Outflow {
             return self.push(bytes);
         }
         let parcel = budget.hold(|| owner.clone(), View::new(bytes.into()), length);
-        self.push_part(Part::Large(parcel, 0..length));
+        self.queue.push(Part::Large(parcel, 0..length));
     }
 
     pub(crate) fn push_parcel(&mut self, parcel: Parcel, bytes: Range<usize>) {
         match parcel {
             Parcel::Small(view) => self.push(Bytes::copy_from_slice(&view.bytes()[bytes])),
-            large => self.push_part(Part::Large(large, bytes)),
+            large => self.queue.push(Part::Large(large, bytes)),
         }
-    }
-
-    fn push_part(&mut self, part: Part) {
-        // Nearly always there is one part, and an idle subscriber should not keep room for four.
-        self.queue.reserve_exact(1);
-        self.queue.push_back(part);
     }
 
     /// The next frame for the server, or `None` if the queue is empty. After an error, the rest of
     /// the response is lost, perhaps in the middle of a message.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
-        if let Some(Part::Large(Parcel::Large(held), bytes)) = self.queue.front()
-            && let Held::HandedOver(view, _) = &**held
+        if let Some(Part::Large(Parcel::Large(held), bytes)) = self.queue.first()
+            && matches!(**held, Held::HandedOver(..))
         {
-            let owner = HandedOver {
-                view: Arc::clone(view),
-                _held: Arc::clone(held),
-            };
-            let frame = Bytes::from_owner(owner).slice(bytes.clone());
-            self.queue.pop_front();
+            let frame = Bytes::from_owner(HandedOver(Arc::clone(held))).slice(bytes.clone());
+            self.queue.remove(0);
             return Poll::Ready(Ok(Some(frame)));
         }
-        if !self.queue.is_empty() {
-            ready!(self.poll_window(cx))?;
+        if self.queue.is_empty() {
+            return Poll::Ready(Ok(None));
         }
-        let copy = match self.queue.pop_front() {
-            None => return Poll::Ready(Ok(None)),
-            Some(Part::Small(bytes)) => bytes,
-            Some(Part::Large(parcel, Range { start, end })) => {
+        ready!(self.poll_window(cx))?;
+        let copy = match self.queue.remove(0) {
+            Part::Small(bytes) => bytes,
+            Part::Large(parcel, Range { start, end }) => {
                 let middle = end.min(start + PIECE_BYTES);
                 let piece = Bytes::copy_from_slice(&parcel.open()?.bytes()[start..middle]);
                 if middle < end {
-                    self.queue.push_front(Part::Large(parcel, middle..end));
+                    self.queue.insert(0, Part::Large(parcel, middle..end));
                 }
                 piece
             }
@@ -147,7 +135,7 @@ impl Outflow {
                     .timeout
                     .take_if(|(before, _)| frames < *before)
                     .is_some()
-                    && let Some(Part::Large(parcel, _)) = self.queue.front()
+                    && let Some(Part::Large(parcel, _)) = self.queue.first()
                 {
                     parcel.open()?;
                 }
@@ -172,7 +160,10 @@ impl Window {
 
 impl AsRef<[u8]> for HandedOver {
     fn as_ref(&self) -> &[u8] {
-        self.view.bytes()
+        match &*self.0 {
+            Held::HandedOver(view, _) => view.bytes(),
+            Held::Revocable(_) => &[],
+        }
     }
 }
 

@@ -14,6 +14,7 @@ impl EventArray {
 
     /// Adds `event` after one space for each index that was skipped, so that a scan finds it at `index`.
     pub(crate) fn push_at(&mut self, index: usize, event: &str) {
+        self.json.reserve(event.len() + 2);
         self.json.push(if self.json.is_empty() { '[' } else { ',' });
         self.json.extend((self.next_index..index).map(|_| ' '));
         self.json.push_str(event);

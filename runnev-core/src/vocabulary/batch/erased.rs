@@ -6,21 +6,16 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Batch, EventArray, EventScan};
+use super::{Batch, EventArray, scan};
 
 impl Batch {
-    /// The events of a batch as it is stored, each with its index among those that were published.
-    pub(crate) fn numbered_events(&self) -> Vec<(usize, &str)> {
-        EventScan::over(self.json()).collect()
-    }
-
     /// Its array without the events that `goes` holds for, and how many those are. `None` if the
     /// array is unreadable.
     pub(crate) fn without_events(&self, goes: impl Fn(&str) -> bool) -> Option<(String, u64)> {
         // A scan just stops where an array is malformed, and the rest must not be dropped.
         serde_json::from_str::<Vec<IgnoredAny>>(self.json()).ok()?;
         let (mut kept, mut count) = (EventArray::default(), 0);
-        for (index, event) in EventScan::over(self.json()) {
+        for (index, event) in scan(self.json()) {
             if goes(event) {
                 count += 1;
             } else {
@@ -49,7 +44,10 @@ mod tests {
         let (once, count) = without(r#"[0,"  ",2,3,[4],5]"#, &["0", "2"]).unwrap();
         assert_eq!((once.as_str(), count), (r#"[ "  ", 3,[4],5]"#, 2));
         let twice = batch(&without(&once, &["3", "5"]).unwrap().0);
-        assert_eq!(twice.numbered_events(), [(1, r#""  ""#), (4, "[4]")]);
+        assert_eq!(
+            Vec::from_iter(scan(twice.json())),
+            [(1, r#""  ""#), (4, "[4]")]
+        );
         assert_eq!(twice.without_events(|_| true), Some(("[]".into(), 2)));
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub(crate) use self::array::EventArray;
-pub(crate) use self::scan::EventScan;
+pub(crate) use self::scan::{scan, scan_with};
 use super::{Checkpoint, Error, ErrorKind, Filter, Seq, Timestamp};
 
 /// The events of one publish, which are stored atomically. A batch has at least one event, unless
@@ -77,8 +77,7 @@ impl Batch {
 
     /// Iterates over the batch's events.
     pub fn events(&self) -> impl Iterator<Item = Event> + '_ {
-        let events = EventScan::over(&self.events);
-        events.map(|(index, json)| Event::new(self.seq, self.ts, json).at(index))
+        scan(&self.events).map(|(index, json)| Event::new(self.seq, self.ts, json).at(index))
     }
 
     /// The batch with only the events that `filter` keeps, if there are any. With
@@ -88,11 +87,10 @@ impl Batch {
             return Some(self);
         }
         let mut array = EventArray::default();
-        for (index, event) in EventScan::over(&self.events) {
-            match filter.matches(event) {
-                true if keeps_indexes => array.push_at(index, event),
-                true => array.push(event),
-                false => {}
+        for (index, event) in filter.kept_in(&self.events) {
+            match keeps_indexes {
+                true => array.push_at(index, event),
+                false => array.push(event),
             }
         }
         let events = array.finish()?.into();

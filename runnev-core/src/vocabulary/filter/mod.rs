@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::conditions::Conditions;
-use self::path::Path;
-pub(crate) use self::scalar::Scalar;
-use super::{Error, EventScan};
+use self::path::{Found, Path};
+use self::scalar::Scalar;
+use super::{Digest, Error, scan, scan_with};
 
 /// Selects the events that have given values at given paths.
 ///
@@ -29,7 +30,7 @@ use super::{Error, EventScan};
 #[serde(into = "Vec<Stored>", try_from = "Vec<Stored>")]
 pub struct Filter {
     // Sorted, so that filters which mean the same are equal and share their encoded frames.
-    conditions: Vec<Arc<Condition>>,
+    conditions: SmallVec<[Arc<Condition>; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +40,8 @@ struct Condition {
     values: Box<[String]>,
     /// Everything that matches one of them, sorted.
     wanted: Box<[Scalar<'static>]>,
+    /// The field and those, as an index knows them.
+    digests: (Digest, Box<[Digest]>),
 }
 
 /// Where a condition looks in an event.
@@ -101,7 +104,16 @@ impl Filter {
     /// Returns whether the filter keeps `event`, which is JSON. It reads the event once, however
     /// many conditions there are.
     pub fn matches(&self, event: &str) -> bool {
-        let found = path::find(event, &self.conditions);
+        self.accepts(path::find(event, &self.conditions).0)
+    }
+
+    /// The events of `array` that it keeps, each with its index among those that were published.
+    pub(crate) fn kept_in<'a>(&self, array: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+        let events = scan_with(array, |text| path::find(text, &self.conditions));
+        events.filter_map(|(index, event, found)| self.accepts(found).then_some((index, event)))
+    }
+
+    fn accepts(&self, found: Found<'_>) -> bool {
         self.fields().zip(found).all(|((field, wanted), found)| {
             field
                 .scalars(found)
@@ -116,8 +128,10 @@ impl Filter {
             wanted.extend(Scalar::matching(value).ok_or_else(not_a_scalar)?);
         }
         let path = Path::parse(path)?;
-        let conditions = vec![Arc::new(Condition {
-            field: Field { path, test },
+        let field = Field { path, test };
+        let conditions = smallvec![Arc::new(Condition {
+            digests: (Digest::of(&field), wanted.iter().map(Digest::of).collect()),
+            field,
             values: values.into_iter().collect(),
             wanted: wanted.into_iter().collect(),
         })];
@@ -136,7 +150,12 @@ impl Filter {
         self.conditions.is_empty()
     }
 
-    pub(crate) fn fields(&self) -> impl Iterator<Item = (&Field, &[Scalar<'_>])> {
+    /// Each condition's field, its digest, and what to look for in its index.
+    pub(crate) fn digests(&self) -> impl Iterator<Item = (&Field, Digest, &[Digest])> {
+        (self.conditions.iter()).map(|it| (&it.field, it.digests.0, &*it.digests.1))
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&Field, &[Scalar<'_>])> {
         self.conditions.iter().map(|it| (&it.field, &*it.wanted))
     }
 
@@ -161,9 +180,16 @@ impl Filter {
 }
 
 impl Field {
-    /// The scalars that `event` has here.
-    pub(crate) fn scalars_in<'a>(&self, event: &'a str) -> impl Iterator<Item = Scalar<'a>> {
-        self.scalars(path::find(event, &[&self.path]).pop().flatten())
+    /// Each scalar that an event of `array` has here, after the event's index and the event.
+    pub(crate) fn values_in<'a>(
+        &self,
+        array: &'a str,
+    ) -> impl Iterator<Item = (usize, &'a str, Digest)> {
+        scan_with(array, |text| path::find(text, &[&self.path])).flat_map(
+            |(index, event, found)| {
+                (self.scalars(found[0])).map(move |value| (index, event, Digest::of(value)))
+            },
+        )
     }
 
     fn scalars<'a>(&self, found: Option<&'a str>) -> impl Iterator<Item = Scalar<'a>> + use<'a> {
@@ -171,7 +197,7 @@ impl Field {
             Test::Equals => (found, None),
             Test::Has => (None, found.filter(|found| found.starts_with('['))),
         };
-        let elements = array.into_iter().flat_map(EventScan::over);
+        let elements = array.into_iter().flat_map(scan);
         let values = one.into_iter().chain(elements.map(|(_, element)| element));
         values.filter_map(Scalar::parse)
     }

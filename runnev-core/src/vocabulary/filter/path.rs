@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+use smallvec::{SmallVec, smallvec};
 
 use crate::vocabulary::{Error, json};
 
@@ -50,21 +51,25 @@ impl fmt::Display for Path {
     }
 }
 
-/// The JSON that `event` has at each of `paths`, which must be sorted. Of several members with one
-/// name, the last counts. A path that continues another one finds nothing: no value can be both an
-/// object and what a condition wants, so such a filter matches nothing anyway.
-pub(super) fn find<'a>(event: &'a str, paths: &[impl AsRef<Path>]) -> Vec<Option<&'a str>> {
-    let mut found = vec![None; paths.len()];
+/// The JSON that an event has at each of several paths.
+pub(super) type Found<'a> = SmallVec<[Option<&'a str>; 2]>;
+
+/// Reads the event at the start of `text`, and gives its length too unless that fails. `paths` must
+/// be sorted. Of several members with one name, the last counts. A path that continues another one
+/// finds nothing: no value can be both an object and what a condition wants, so such a filter matches
+/// nothing anyway.
+pub(super) fn find<'a>(text: &'a str, paths: &[impl AsRef<Path>]) -> (Found<'a>, Option<usize>) {
+    let mut found = smallvec![None; paths.len()];
+    let mut parser = serde_json::Deserializer::from_str(text);
     let walk = Walk {
         paths,
         found: &mut found,
         depth: 0,
     };
-    let walked = walk.deserialize(&mut serde_json::Deserializer::from_str(event));
-    if walked.is_err() {
-        found.fill(None);
+    if paths.is_empty() || walk.deserialize(&mut parser).is_err() {
+        return (smallvec![None; paths.len()], None);
     }
-    found
+    (found, Some(parser.into_iter::<IgnoredAny>().byte_offset()))
 }
 
 /// Looks for paths whose first `depth` names have led to this value.

@@ -9,7 +9,7 @@ const MAX_DIGITS: usize = 64;
 
 /// A value in a form that is the same for all of its spellings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Scalar<'a> {
+pub(super) enum Scalar<'a> {
     Text(Cow<'a, str>),
     /// A number, `true`, `false` or `null`.
     Literal(Cow<'a, str>),

@@ -40,7 +40,7 @@ impl<'a> Planner<'a> {
             basis,
             now,
             stream: basis.state.as_deref().cloned(),
-            records: Vec::new(),
+            records: Vec::with_capacity(1),
             new_keys: HashMap::new(),
             receipts: Vec::new(),
             is_swept: false,

@@ -13,6 +13,7 @@ use crate::vocabulary::{Seq, Settings};
 
 /// A node refuses a state with a higher one, and with it the stream's records.
 const FORMAT: u64 = 2;
+const USUAL_BYTES: usize = 256;
 
 /// A state's blob, as JSON. It is written with every change, hence the short names. Times are in
 /// milliseconds since 1970. Stored blobs may have the members `k` and `j`, which mean nothing.
@@ -153,11 +154,12 @@ impl StateBlob {
     }
 
     pub(super) fn encode(&self, state: &State) -> Bytes {
-        // Nothing in it can fail to serialize: it has no maps.
-        let mut json = serde_json::to_vec(self).unwrap_or_default();
+        let mut json = Vec::with_capacity(USUAL_BYTES);
+        // Writing to a Vec cannot fail, and neither can serializing this: it has no maps.
+        let _ = serde_json::to_writer(&mut json, self);
         json.pop();
-        // Writing to a Vec cannot fail.
-        let _ = write!(json, r#","b":[{},{}]"#, state.floor, state.version);
+        json.extend_from_slice(br#","b":"#);
+        let _ = serde_json::to_writer(&mut json, &(state.floor, state.version));
         let sum = checksum(state, &json);
         let _ = write!(json, r#","v":{FORMAT},"z":{sum}}}"#);
         json.into()
