@@ -95,3 +95,27 @@ async fn only_a_query_string_without_json_has_no_types() {
     rig.send("POST /streams/s/erase", &headers, erase).await;
     assert_eq!(found("where.owner=null").await, json!([events[0]]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_the_parser_gives_up_on_hides_none_of_its_neighbours() {
+    let odd = [
+        "1e999",
+        r#""\ud800""#,
+        r#"{"a":1e999}"#,
+        "[{}]",
+        "-1",
+        "null",
+    ];
+    let kept = format!(r#"{{"a":{{"b":1}},"text":"],\"{}"}}"#, "x".repeat(200));
+    let events = odd.map(|odd| format!("{odd},{kept},{odd}")).join(",");
+    let stream = Rig::new().stream("s");
+    let _keeps_the_cache = stream.subscribe(Start::Head).await.unwrap();
+    stream.publish_json(format!("[{events}]")).await.unwrap();
+    let history = || (stream.history()).filter(Filter::new().require("a.b", [1]).unwrap());
+    // The second read builds an index.
+    for history in [history(), history(), history().newest_first()] {
+        let page = history.await.unwrap();
+        let expected = format!("[{}]", odd.map(|_| kept.as_str()).join(","));
+        assert_eq!(page.batches[0].json(), expected);
+    }
+}

@@ -35,6 +35,16 @@ async fn a_batch_puts_the_keepalive_off() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_body_that_moves_to_another_task_still_gets_its_keepalive() {
+    let rig = Rig::new();
+    let mut answer = rig.follow("/streams/s?cursor=0", "").await;
+    answer.text().await;
+    let moved = tokio::spawn(async move { answer.next_text().await });
+    let text = tokio::time::timeout(16 * SECOND, moved).await;
+    assert_eq!(text.unwrap().unwrap(), ": keepalive\n\n");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_hint_costs_at_most_the_poll_interval() {
     let rig = Rig::new();
     rig.store.drop_hints();

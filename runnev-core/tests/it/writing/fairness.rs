@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -67,6 +67,21 @@ async fn stalled_uploads_make_way() {
         sleep(SECOND).await;
         assert!((before - 3..before).contains(&held()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn lists_of_streams_count_as_uploads_until_they_are_parsed() {
+    let rig = tenants(|hub| hub.queue_bytes(BUDGET));
+    let list = format!(r#"{{"streams":[{{"name":"s"}}]{}}}"#, " ".repeat(100_000));
+    let subscribe = async |key: &str| {
+        let headers = [("authorization", key)];
+        rig.send("POST /subscribe", &headers, &list).await.status
+    };
+    let flood = join_all((0..100).map(|_| subscribe("Bearer a0")));
+    let (flood, other) = tokio::join!(biased; flood, subscribe("Bearer b0"));
+    let count = |status| flood.iter().filter(|&&it| it == status).count();
+    assert!((20..30).contains(&count(200)), "{flood:?}");
+    assert_eq!((count(200) + count(503), other), (100, 200));
 }
 
 #[tokio::test(start_paused = true)]
