@@ -28,7 +28,7 @@ pub(super) async fn serve(shared: &Connections, mut socket: Box<Socket>, seat: A
         let Some(rest) = rest else { break };
         let (keeps_alive, mut streaming) = (rest.keeps_alive, Streaming::new(rest));
         // Out of its box, it is one cache miss fewer for each delivery.
-        let mut near = *socket;
+        let mut near = *{ socket };
         // A stop needs no watching here: the hub drains first, which ends every event stream.
         let sent = poll_fn(|cx| streaming.poll(cx, &mut near)).await;
         if sent.is_err() {

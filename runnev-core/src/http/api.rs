@@ -136,15 +136,17 @@ impl Api {
             _ => false,
         };
         let ApiBuilder { hub, config } = &*self.0;
-        let caller = match Caller::identify(hub, config, parts, request_id, subscribes).await {
-            Ok(caller) => caller,
+        let answer = match Caller::identify(hub, config, parts, request_id, subscribes).await {
+            Ok(caller) => dispatch(&caller, route, body).await,
+            Err(error) => Err(error),
+        };
+        match answer {
             Err(error) if subscribes => {
                 let body = SseBody::for_trouble(hub, error, request_id.as_str(), false)?;
-                return Ok(Subscriber::new(parts, request_id.clone()).respond(Body::stream(body)));
+                Ok(Subscriber::new(parts, request_id.clone()).respond(Body::stream(body)))
             }
-            Err(error) => return Err(error),
-        };
-        dispatch(&caller, route, subscribes, body).await
+            answer => answer,
+        }
     }
 }
 
@@ -152,7 +154,6 @@ impl Api {
 async fn dispatch<B: http_body::Body>(
     caller: &Caller<'_>,
     route: Route<'_>,
-    subscribes: bool,
     body: B,
 ) -> Result<Response, Error> {
     let method = &caller.parts.method;
@@ -172,7 +173,7 @@ async fn dispatch<B: http_body::Body>(
         Route::ManyBatches => Box::pin(batches::publish(caller, body)).await,
         Route::Tokens => Box::pin(tokens::create(caller, body)).await,
         Route::Revoke => Box::pin(tokens::revoke(caller, body)).await,
-        Route::Stream(name) if subscribes => Box::pin(protocol::stream(caller, name)).await,
+        Route::Stream(name) if caller.subscribes => Box::pin(protocol::stream(caller, name)).await,
         Route::Subscribe => Box::pin(protocol::many(caller, body)).await,
         Route::FeedStream(feed) => Box::pin(protocol::feed(caller, feed)).await,
         Route::FeedHistory(feed) => Box::pin(reads::feed(caller, feed)).await,

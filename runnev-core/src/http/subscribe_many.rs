@@ -156,7 +156,7 @@ impl<R, P> SubscribeManyBuilder<'_, R, P> {
             let (query, max_conditions) = (subscriber.query.clone(), subscriber.max_conditions);
             let cost = list::cost(&self.body);
             let parse = move || list::parse(&query, &self.body, max_conditions);
-            let listed = (hub.intake())
+            let listed = (hub.gate())
                 .run(|| subscriber.owner(None), cost, parse)
                 .await?;
             let entries = match self.labels {

@@ -47,15 +47,17 @@ pub(super) enum Full {
     OfOthers,
 }
 
-impl<T> Budget<T> {
-    pub(super) fn new() -> Self {
+impl<T> Default for Budget<T> {
+    fn default() -> Self {
         Self {
             total: 0,
             projects: Ranking::default(),
             parties: Ranking::default(),
         }
     }
+}
 
+impl<T> Budget<T> {
     pub(super) fn total(&self) -> usize {
         self.total
     }
@@ -208,7 +210,7 @@ mod tests {
 
     /// The holdings that go so that `asker` gets `amount` of a full budget.
     fn evicted(asker: &Owner, amount: usize) -> Vec<u64> {
-        let mut budget = Budget::new();
+        let mut budget = Budget::default();
         budget.add(&owner("many", "a"), 1, 3, ());
         budget.add(&owner("many", "b"), 2, 2, ());
         budget.add(&owner("many", "b"), 3, 2, ());
@@ -232,7 +234,7 @@ mod tests {
 
     #[test]
     fn nothing_is_left_of_an_owner_that_holds_nothing() {
-        let mut budget = Budget::new();
+        let mut budget = Budget::default();
         budget.add(&owner("p", "a"), 1, 3, ());
         budget.remove_if(|()| true);
         assert_eq!(budget.remove(&owner("p", "a"), 1), None);

@@ -60,7 +60,7 @@ impl<T> Pool<T> {
             began: Instant::now(),
             last_number: AtomicU64::new(0),
             swept_at: AtomicU64::new(0),
-            budget: Mutex::new(Budget::new()),
+            budget: Mutex::default(),
         })
     }
 

@@ -135,7 +135,7 @@ impl Encoder {
         let Delivery { chunk, from, after } = delivery;
         let of_shared = |view: Arc<View>| {
             let first = view.index_after(after.cursor());
-            Output::new(view, first, Some(chunk.last().into()), None)
+            Output::new(view, first, Some(chunk.last.into()), None)
         };
         if let Some(view) = plan.shared {
             return of_shared(view);

@@ -469,7 +469,7 @@ async fn encode_next(
         let cost = plan.shared.as_ref().map_or(plan.cost, |_| 0);
         let cache = Arc::clone(&reader.cache);
         let encode = move || {
-            // It may have waited for a thread, behind a job that made the same frames or an index.
+            // A costly one may have waited for a thread, behind a job that made the same frames or an index.
             let plan = if cost > QUANTUM {
                 encoder.plan(&delivery)
             } else {

@@ -29,12 +29,13 @@ pub(crate) mod json;
 mod metadata;
 mod name;
 mod pattern;
+mod scan;
 mod settings;
 mod snapshot;
 mod time;
 
 pub use batch::{Batch, Event, Receipt};
-pub(crate) use batch::{BatchOpening, EventArray, scan, scan_with};
+pub(crate) use batch::{BatchOpening, EventArray};
 pub use checkpoint::Checkpoint;
 pub(crate) use digest::Digest;
 pub(crate) use error::write_with_causes;
@@ -46,6 +47,7 @@ pub use item::{Damage, End, EndReason, Gap, GapReason, Item, UnauthorizedReason}
 pub use metadata::Metadata;
 pub use name::{Name, StreamId};
 pub use pattern::Pattern;
+pub(crate) use scan::{scan, scan_with};
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub(crate) use time::timer_safe;

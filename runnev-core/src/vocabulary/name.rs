@@ -115,8 +115,8 @@ pub struct StreamId(Arc<(Name, Name, u64)>);
 impl StreamId {
     /// The stream `name` of `project`.
     pub fn new(project: Name, name: Name) -> Self {
-        // A publish looks its stream up many times, so the names are hashed only here. A map hashes
-        // this number again with its own secret, and nobody can find many names that share 64 bits.
+        // A publish looks its stream up many times, so the names are hashed only here. The key is
+        // fixed, so that a store's own hashes agree between processes. A map adds its own secret.
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&project, &name));
         Self(Arc::new((project, name, hash)))
     }

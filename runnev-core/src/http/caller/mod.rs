@@ -31,6 +31,8 @@ pub(super) struct Caller<'a> {
     pub(super) query: Query,
     pub(super) grant: Grant,
     arrived: Instant,
+    /// Whether the answer is an event stream.
+    pub(super) subscribes: bool,
 }
 
 impl<'a> Caller<'a> {
@@ -65,6 +67,7 @@ impl<'a> Caller<'a> {
             query,
             grant,
             arrived,
+            subscribes,
         };
         if !subscribes && caller.grant.needs_watching(is_held_open) {
             let project = caller.project()?;

@@ -45,7 +45,8 @@ impl Caller<'_> {
         let lease = || Some(self.api.uploads.lease(self.owner(), None));
         let timeout = self.api.body_timeout;
         let (bytes, lease) = read_body(&self.parts.headers, body, limit, timeout, lease).await?;
-        let parsing = (self.hub.intake()).run(|| self.owner(), cost(&bytes), || parse(bytes));
+        let gate = self.hub.intake(self.subscribes);
+        let parsing = gate.run(|| self.owner(), cost(&bytes), || parse(bytes));
         unless_revoked(&lease, pin!(parsing)).await?
     }
 

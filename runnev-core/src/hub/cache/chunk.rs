@@ -22,9 +22,9 @@ const OVERHEAD_BYTES: usize = 112;
 /// All the batches in `(after, through]`: at least one.
 pub(crate) struct Chunk {
     /// The batch before the first, whose sequence is `after`.
-    previous: Checkpoint,
+    pub(super) previous: Checkpoint,
     /// The last batch, whose sequence is `through`.
-    last: Checkpoint,
+    pub(crate) last: Checkpoint,
     /// The batches as most subscribers are sent them. The cache keeps no other copy of the events.
     pub(crate) view: Arc<View>,
     /// Whether it stands for an outbox row that was rejected. It then has no other batch.
@@ -82,7 +82,7 @@ impl Chunk {
         }
     }
 
-    /// Whether it follows on to `next`, and is small enough to join the `bytes` that begin there.
+    /// Whether it comes just before `next`, and is small enough to join the `bytes` that begin there.
     pub(super) fn may_join(&self, next: &Self, bytes: usize) -> bool {
         let fits = self.bytes() <= 2 * bytes && self.bytes() + bytes <= CHUNK_BYTES;
         // Another node may have written between two chunks that do not touch.
@@ -106,14 +106,6 @@ impl Chunk {
 
     pub(super) fn through(&self) -> Seq {
         self.last.seq()
-    }
-
-    pub(super) fn previous(&self) -> Checkpoint {
-        self.previous
-    }
-
-    pub(crate) fn last(&self) -> Checkpoint {
-        self.last
     }
 
     /// The time of batch `seq`, if that is one of its own or the one before them.

@@ -32,7 +32,8 @@ pub(super) struct Span {
 }
 
 /// A chunk's events by their values at one path.
-pub(super) struct Index(pub(super) Vec<(Digest, Span)>);
+pub(super) struct Index(pub(super) Vec<Entry>);
+type Entry = (Digest, Span);
 
 impl Derived {
     pub(super) fn index(&mut self, field: Digest) -> Option<Arc<OnceLock<Option<Index>>>> {
@@ -69,14 +70,16 @@ impl Index {
             }
         }
         entries.sort_unstable();
+        entries.dedup();
         entries.shrink_to_fit();
         Some(Self(entries))
     }
 
-    pub(super) fn find(&self, wanted: &[Digest]) -> impl Iterator<Item = Span> {
-        wanted.iter().flat_map(|&digest| {
-            let equal = self.0[self.0.partition_point(|entry| entry.0 < digest)..].iter();
-            equal.map_while(move |&(its, span)| (its == digest).then_some(span))
+    /// The entries of each of `wanted`.
+    pub(super) fn find(&self, wanted: &[Digest]) -> impl Iterator<Item = &[Entry]> + Clone {
+        wanted.iter().map(|value| {
+            let rest = &self.0[self.0.partition_point(|it| it.0 < *value)..];
+            &rest[..rest.partition_point(|it| it.0 == *value)]
         })
     }
 }

@@ -40,8 +40,8 @@ impl Ranges {
             return Some(chunk);
         }
         let mut last = first;
-        while last.proven_at < since && last.chunk.last() != head {
-            let end = last.chunk.last();
+        while last.proven_at < since && last.chunk.last != head {
+            let end = last.chunk.last;
             let next = self.covering(end.seq());
             last = next.filter(|next| next.chunk.time_of(end.seq()) == end.ts())?;
         }

@@ -14,6 +14,8 @@ use crate::vocabulary::{Digest, Filter};
 
 /// Less than this is checked faster than it is shared.
 const SMALL_BYTES: usize = 1 << 10;
+/// More than these are listed only once that is paid for.
+const FEW_EVENTS: usize = 256;
 /// A chunk keeps views of this many times its own size, and a little more.
 const ROOM_FACTOR: usize = 8;
 
@@ -27,17 +29,23 @@ pub(crate) struct Selection {
 }
 
 impl Chunk {
-    /// It is cheap, and says what the rest will cost.
+    /// It is cheap, and says what the rest will cost at most.
     pub(crate) fn select(&self, filter: &Filter) -> Selection {
+        self.select_up_to(FEW_EVENTS, filter)
+    }
+
+    fn select_up_to(&self, most: usize, filter: &Filter) -> Selection {
         let derived = self.derived.lock();
         let indexed = filter.digests().filter_map(|(_, field, wanted)| {
             let (_, index) = derived.indexes.iter().find(|(its, _)| *its == field)?;
-            let spans = Vec::from_iter(index.get()?.as_ref()?.find(wanted));
-            let cost = |span: &Span| 4 * (span.end - span.start) as usize + 64;
-            Some((spans.iter().map(cost).sum(), Some(spans)))
+            let runs = index.get()?.as_ref()?.find(wanted);
+            Some((runs.clone().map(<[_]>::len).sum::<usize>(), runs))
         });
-        let cheapest = indexed.min_by_key(|(cost, _)| *cost);
-        let (cost, spans) = cheapest.unwrap_or_else(|| (self.cost(), None));
+        let fewest = indexed.min_by_key(|it| it.0).filter(|it| it.0 <= most);
+        let spans = fewest.map(|(_, runs)| Vec::from_iter(runs.flatten().map(|it| it.1)));
+        let cost = |span: &Span| 4 * (span.end - span.start) as usize + 64;
+        let cost = (spans.as_ref()).map_or(usize::MAX, |it| it.iter().map(cost).sum());
+        let cost = cost.min(self.cost());
         Selection { spans, cost }
     }
 
@@ -50,7 +58,7 @@ impl Chunk {
     ) -> Selection {
         if self.bytes() >= SMALL_BYTES && selection.cost > self.cost() / 8 {
             self.build_indexes(filter, cache);
-            selection = self.select(filter);
+            selection = self.select_up_to(usize::MAX, filter);
         }
         if let Some(spans) = &mut selection.spans {
             spans.sort_unstable();
@@ -119,5 +127,41 @@ impl Chunk {
             drop(derived);
             cache.charge_derived(self, bytes);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::OnceLock;
+
+    use super::*;
+    use crate::store::Record;
+    use crate::vocabulary::{Checkpoint, Timestamp};
+
+    fn indexed(events: String, filter: &Filter) -> Arc<Chunk> {
+        let record = Record::new(1, Timestamp::default(), events, "");
+        let chunk = Chunk::encode(Checkpoint::default(), &[record]).remove(0);
+        for (field, digest, _) in filter.digests() {
+            let index = Index::build([chunk.events(0)].into_iter(), field, usize::MAX);
+            let index = Arc::new(OnceLock::from(index));
+            chunk.derived.lock().indexes.push((digest, index));
+        }
+        chunk
+    }
+
+    #[test]
+    fn an_index_never_costs_more_than_checking_every_event() {
+        let filter = Filter::new().has("t", [1, 2]).unwrap();
+        let chunk = indexed(format!(r#"[{{"t":[{}2]}}]"#, "1,".repeat(9000)), &filter);
+        let Selection { spans, cost } = chunk.select(&filter);
+        assert!(cost <= chunk.cost(), "{cost}");
+        assert_eq!(spans.unwrap().len(), 2);
+    }
+
+    #[test]
+    fn many_events_are_not_listed_just_to_learn_their_cost() {
+        let filter = Filter::new().require("a", [1]).unwrap();
+        let chunk = indexed(format!("[{}0]", r#"{"a":1},"#.repeat(9000)), &filter);
+        assert!(chunk.select(&filter).spans.is_none());
     }
 }

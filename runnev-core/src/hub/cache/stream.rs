@@ -165,7 +165,7 @@ impl CachedStream {
     pub(super) fn committed(&self, state: &MaybeState, began: Tick, chunks: &[Arc<Chunk>]) -> bool {
         let mut inner = self.inner.lock();
         let (head, is_outdated) = (head_of(inner.known.get()), began < inner.cleared_at);
-        let is_linked = chunks.first().is_some_and(|chunk| chunk.previous() == head);
+        let is_linked = chunks.first().is_some_and(|chunk| chunk.previous == head);
         let is_new = inner.learn(state, began, is_linked);
         if !is_outdated && inner.known.covers(state) {
             inner.insert(chunks, began);
@@ -207,10 +207,6 @@ impl CachedStream {
 
     pub(crate) fn reader_count(&self) -> usize {
         self.inner.lock().waiters.len()
-    }
-
-    pub(super) fn has_readers(&self) -> bool {
-        !self.inner.lock().waiters.is_empty()
     }
 
     /// What lies after `cursor`, as of `since` or later. `waker` is woken at the next change.

@@ -84,7 +84,7 @@ impl Cache {
     /// Notes a hint from the store. It keeps at most one for each stream that has a reader.
     pub(crate) fn hint(&self, hint: Hint) {
         match hint {
-            Hint::Stream(id) if self.get(&id).is_some_and(|it| it.has_readers()) => {
+            Hint::Stream(id) if self.get(&id).is_some_and(|it| it.reader_count() > 0) => {
                 self.hinted.lock().as_mut().map(|ids| ids.insert(id));
             }
             Hint::Stream(_) => return,
@@ -107,7 +107,7 @@ impl Cache {
     /// Reads the state of every stream that has a reader.
     pub(crate) async fn refresh_all(&self) {
         let mut streams = self.all();
-        streams.retain(|stream| stream.has_readers());
+        streams.retain(|stream| stream.reader_count() > 0);
         self.fresh.refresh(&streams).await;
     }
 

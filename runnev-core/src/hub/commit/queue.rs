@@ -84,6 +84,7 @@ pub(crate) struct Queue {
     work: Notify,
 }
 
+#[derive(Default)]
 struct Inner {
     /// The requests of every stream that has a job out or is waiting for a group.
     waiting: HashMap<StreamId, VecDeque<Request>>,
@@ -99,18 +100,9 @@ struct Inner {
 
 impl Queue {
     pub(super) fn new(max_bytes: usize) -> Self {
-        let inner = Inner {
-            waiting: HashMap::new(),
-            ready: Default::default(),
-            was_last_slow: false,
-            bytes: 0,
-            shares: Budget::new(),
-            last_number: 0,
-            closed: false,
-        };
         Self {
             max_bytes,
-            inner: Mutex::new(inner),
+            inner: Mutex::default(),
             work: Notify::new(),
         }
     }

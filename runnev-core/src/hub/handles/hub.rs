@@ -158,8 +158,12 @@ impl Hub {
         &self.node.sending
     }
 
-    pub(crate) fn intake(&self) -> &Arc<Gate> {
-        &self.node.intake
+    /// Where a large body waits. A crowd that reconnects must not delay its project's publishers.
+    pub(crate) fn intake(&self, subscribes: bool) -> &Arc<Gate> {
+        match subscribes {
+            true => self.gate(),
+            false => &self.node.intake,
+        }
     }
 
     pub(crate) fn gate(&self) -> &Arc<Gate> {

@@ -334,7 +334,7 @@ impl Reader {
             }
             return Some(ahead);
         }
-        if let Some(expected) = expected.filter(|it| it.seq() <= chunk.last().seq()) {
+        if let Some(expected) = expected.filter(|it| it.seq() <= chunk.last.seq()) {
             if chunk.time_of(expected.seq()) != expected.ts() {
                 return Some(ahead);
             }
@@ -345,7 +345,7 @@ impl Reader {
         self.is_rechecking = false;
         self.has_reported_damage = false;
         if chunk.is_rejected {
-            let after = chunk.last().seq();
+            let after = chunk.last.seq();
             return Some(Step::Gap(self.position.jump(GapReason::Rejected, after)));
         }
         self.is_live &= chunk.bytes() < CHUNK_BYTES / 2;

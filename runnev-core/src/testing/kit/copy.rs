@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Place;
+use super::fail::or_fail;
 use super::handle::{Handle, same};
 use super::model::{Stream, keyed, record, with_key};
 use super::names::awkward_names;
-use super::run::or_fail;
 use crate::store::{Bound, Range, Slice};
 use crate::testing::StoreFactory;
 use crate::vocabulary::{MAX_SEQ, StreamId};

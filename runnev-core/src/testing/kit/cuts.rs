@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Place;
+use super::fail::or_fail;
 use super::handle::Handle;
 use super::isolation::grow_large;
 use super::model::{Stream, with_key};
-use super::run::or_fail;
 use crate::store::{Change, Outcome};
 use crate::testing::CutFactory;
 

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::Place;
+use super::fail::or_fail;
 use super::handle::Handle;
 use super::model::{Stream, keyed, record};
 use super::overlap::{parallel, stepwise};
-use super::run::or_fail;
 use super::values::pattern;
 use crate::store::{Bound, Range, Rewrite, Trim};
 use crate::testing::StoreFactory;

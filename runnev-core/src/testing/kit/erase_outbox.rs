@@ -3,11 +3,11 @@
 use bytes::Bytes;
 
 use super::Place;
+use super::fail::or_fail;
 use super::handle::Handle;
 use super::model::Stream;
 use super::outbox::{has_rows, insert, publish, reject, row};
 use super::overlap::{holding_points, interrupted};
-use super::run::or_fail;
 use crate::store::{OutboxRow, StoreErrorKind};
 use crate::testing::OutboxFactory;
 

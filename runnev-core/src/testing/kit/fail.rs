@@ -3,7 +3,10 @@
 //! These macros unwind without running the panic hook, so that a failure is printed only once: by
 //! `run`, under the name of the promise.
 
+use std::error::Error;
 use std::fmt::Debug;
+
+use crate::testing::FactoryError;
 
 macro_rules! fail {
     ($($message:tt)+) => {
@@ -33,6 +36,15 @@ macro_rules! check_eq {
             ),
         }
     };
+}
+
+pub(super) fn or_fail<T>(what: &str, result: Result<T, impl Into<FactoryError>>) -> T {
+    result.unwrap_or_else(|error| {
+        let error = error.into();
+        let causes = std::iter::successors(Some(&*error as &dyn Error), |&error| error.source());
+        let causes: Vec<_> = causes.map(ToString::to_string).collect();
+        fail!("{what} failed: {}", causes.join(": "))
+    })
 }
 
 /// The value's `Debug` text, without its middle if it would fill the screen.

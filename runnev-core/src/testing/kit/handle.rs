@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::fail::or_fail;
 use super::model::{Stream, at};
-use super::run::or_fail;
 use crate::store::{Bound, Change, Listing, Outcome, Range, Record, Slice, State, Store, Trim};
 use crate::vocabulary::{MAX_SEQ, StreamId};
 

@@ -1,10 +1,10 @@
 //! The outbox, for a store that has one.
 
 use super::Place;
+use super::fail::or_fail;
 use super::handle::Handle;
 use super::model::Stream;
 use super::overlap::{holding_points, interrupted, race};
-use super::run::or_fail;
 use crate::store::{Backlog, Change, OutboxRow, Outcome};
 use crate::testing::OutboxFactory;
 

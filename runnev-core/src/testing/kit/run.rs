@@ -1,10 +1,10 @@
 //! Runs one check, within a deadline, and names its promise if it fails.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use super::fail::or_fail;
 use super::handle::Handle;
 use crate::testing::{FactoryError, StoreFactory};
 
@@ -44,15 +44,6 @@ impl<F: StoreFactory> Place<F> {
         or_fail("the factory's `before_reopen`", closed);
         Self::open(self.factory).await
     }
-}
-
-pub(super) fn or_fail<T>(what: &str, result: Result<T, impl Into<FactoryError>>) -> T {
-    result.unwrap_or_else(|error| {
-        let error = error.into();
-        let causes = std::iter::successors(Some(&*error as &dyn Error), |&error| error.source());
-        let causes: Vec<_> = causes.map(ToString::to_string).collect();
-        fail!("{what} failed: {}", causes.join(": "))
-    })
 }
 
 pub fn run<F: StoreFactory>(

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::Place;
+use super::fail::or_fail;
 use super::model::{Stream, at, keyed, name, record, with_key};
-use super::run::or_fail;
 use crate::store::{Bound, Listing, Range, State};
 use crate::testing::StoreFactory;
 use crate::vocabulary::{MAX_SEQ, Timestamp};

@@ -1,6 +1,5 @@
 mod array;
 mod erased;
-mod scan;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,8 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub(crate) use self::array::EventArray;
-pub(crate) use self::scan::{scan, scan_with};
-use super::{Checkpoint, Error, ErrorKind, Filter, Seq, Timestamp};
+use super::{Checkpoint, Error, ErrorKind, Filter, Seq, Timestamp, scan};
 
 /// The events of one publish, which are stored atomically. A batch has at least one event, unless
 /// its events were erased.

@@ -75,13 +75,14 @@ async fn lists_of_streams_count_as_uploads_until_they_are_parsed() {
     let list = format!(r#"{{"streams":[{{"name":"s"}}]{}}}"#, " ".repeat(100_000));
     let subscribe = async |key: &str| {
         let headers = [("authorization", key)];
-        rig.send("POST /subscribe", &headers, &list).await.status
+        let mut answer = rig.send("POST /subscribe", &headers, &list).await;
+        assert_eq!(answer.status, 200);
+        answer.text().await.contains(": unavailable overloaded")
     };
     let flood = join_all((0..100).map(|_| subscribe("Bearer a0")));
     let (flood, other) = tokio::join!(biased; flood, subscribe("Bearer b0"));
-    let count = |status| flood.iter().filter(|&&it| it == status).count();
-    assert!((20..30).contains(&count(200)), "{flood:?}");
-    assert_eq!((count(200) + count(503), other), (100, 200));
+    let served = flood.iter().filter(|&&is_refused| !is_refused).count();
+    assert!((20..30).contains(&served) && !other, "{served}");
 }
 
 #[tokio::test(start_paused = true)]
