@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use futures_util::{FutureExt, TryFutureExt};
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
 
@@ -54,7 +54,8 @@ async fn answer_requests(
     socket.report_flushes_to(Some(Arc::clone(&handover)));
     let service = service_fn(|request| {
         let (busy, asked, handover) = (seat.busy(), Asked::of(&request), Arc::clone(&handover));
-        let answer = shared.routes.call(request);
+        // Not boxed, since hyper reuses its room for each request and is dropped for a subscriber.
+        let answer = shared.routes.answer(request);
         answer.map_ok(move |answer| handover.lend(asked, answer.map(|body| busy.carried_by(body))))
     });
     let mut connection = http1::Builder::new()

@@ -102,20 +102,15 @@ impl Shutdown {
                 stopping.cancel();
                 // A server would wait for ever on a peer that has stopped reading.
                 let deadline = Instant::now() + timer_safe(self.grace);
+                let grace = self.grace;
+                let warn = |next| tracing::warn!(?grace, "the grace period is over; {next}");
                 let served = timeout_at(deadline, server).await.unwrap_or_else(|_| {
-                    tracing::warn!(
-                        grace = ?self.grace,
-                        "the grace period is over; closing the requests that are still open"
-                    );
+                    warn("closing the requests that are still open");
                     Ok(())
                 });
-                if self.waits_for_writers
-                    && timeout_at(deadline, self.hub.writers_finished()).await.is_err()
-                {
-                    tracing::warn!(
-                        grace = ?self.grace,
-                        "the grace period is over; abandoning the writers that are still running"
-                    );
+                let writers = timeout_at(deadline, self.hub.writers_finished());
+                if self.waits_for_writers && writers.await.is_err() {
+                    warn("abandoning the writers that are still running");
                 }
                 let _ = timeout_at(deadline, self.hub.running.delays.wait()).await;
                 served

@@ -15,7 +15,7 @@ use super::upload::read_body;
 use super::{Body, Entry, Problem};
 use crate::hub::Hub;
 use crate::sse::Terms;
-use crate::vocabulary::Error;
+use crate::vocabulary::{Error, Name};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -156,9 +156,9 @@ impl<R, P> SubscribeManyBuilder<'_, R, P> {
             let (query, max_conditions) = (subscriber.query.clone(), subscriber.max_conditions);
             let cost = list::cost(&self.body);
             let parse = move || list::parse(&query, &self.body, max_conditions);
-            let listed = (hub.gate())
-                .run(|| subscriber.owner(None), cost, parse)
-                .await?;
+            // The list's project is not known yet, and no real one has this name.
+            let owner = || subscriber.owner(Some(&Name::trusted("*")));
+            let listed = hub.gate().run(owner, cost, parse).await?;
             let entries = match self.labels {
                 Labels::Fixed(entries) => fixed(entries, listed)?,
                 Labels::Chosen(authorize) => {

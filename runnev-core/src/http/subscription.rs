@@ -28,7 +28,8 @@ use crate::sse::{
 };
 use crate::vocabulary::{Error, ErrorKind, Filter, Name};
 
-/// A list opens this many entries at a time. One that is longer needs a turn at the gate for each.
+/// A list opens this many entries at a time, or fewer under a long query string, which each entry
+/// reads. One that is longer needs a turn at the gate for each.
 const ENTRIES_PER_TURN: usize = 32;
 const FILTER_BYTES_PER_SLOT: usize = 2 << 10;
 
@@ -36,6 +37,8 @@ const FILTER_BYTES_PER_SLOT: usize = 2 << 10;
 #[derive(Clone)]
 pub(super) struct Subscriber {
     pub(super) query: Query,
+    /// With the question mark, so it is never 0.
+    query_bytes: usize,
     pub(super) request_id: RequestId,
     pub(super) method: Method,
     version: Version,
@@ -87,6 +90,7 @@ impl Subscriber {
         let text = |id: &[u8]| (!id.is_empty()).then(|| String::from_utf8_lossy(id).into_owned());
         Self {
             query: Query::parse(parts.uri.query()),
+            query_bytes: 1 + parts.uri.query().map_or(0, str::len),
             request_id,
             method: parts.method.clone(),
             version: parts.version,
@@ -244,7 +248,15 @@ impl Opener<'_> {
         slots: &mut Lease,
         many: &mut Multiplex,
     ) -> Result<(), Error> {
-        let needs_turns = entries.len() > ENTRIES_PER_TURN;
+        // The filters have no slots yet, and can be many times the size of their text.
+        let filters = entries
+            .iter()
+            .flat_map(|it| &it.own)
+            .map(|it| it.1.weight());
+        let mut room = self.hub.send_budget().reserve(slots.owner().clone());
+        (room.try_grow(filters.sum()).then_some(())).ok_or_else(Error::no_slot)?;
+        let per_turn = (2 * QUANTUM / self.subscriber.query_bytes).clamp(1, ENTRIES_PER_TURN);
+        let needs_turns = entries.len() > per_turn;
         let mut entries = entries.into_iter();
         while entries.len() > 0 {
             let mut turn = None;
@@ -254,7 +266,7 @@ impl Opener<'_> {
                 turn = Some(Arc::new(taken));
             }
             let mut group = Vec::new();
-            for Labelled { label, own, entry } in entries.by_ref().take(ENTRIES_PER_TURN) {
+            for Labelled { label, own, entry } in entries.by_ref().take(per_turn) {
                 let mut entry = entry.and_then(|entry| self.restrict(entry));
                 let key = Key::new(&label, entry.as_ref().ok().map(|it| it.stream().id()));
                 let place = id.as_ref().and_then(|id| id.place(key));

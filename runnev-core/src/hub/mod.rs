@@ -36,7 +36,7 @@ mod lease;
 mod budget;
 
 pub(crate) use budget::Owner;
-pub(crate) use cache::{Cache, Chunk, Selection};
+pub(crate) use cache::{CHUNK_BYTES, Cache, Chunk, Selection};
 pub(crate) use gate::{QUANTUM, Turn, cost_of, detach};
 pub(crate) use handles::Erasure;
 pub use handles::{

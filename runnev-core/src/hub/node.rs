@@ -34,7 +34,7 @@ pub(super) struct Node {
     pub(super) store: Arc<CheckedStore>,
     pub(super) cache: Arc<Cache>,
     pub(super) committer: Arc<Committer>,
-    /// For large request bodies. At the reads' gate, a publish would wait for a crowd that catches up.
+    /// For large request bodies, except lists of streams. At the reads' gate, a publish would wait for a crowd that catches up.
     pub(super) intake: Arc<Gate>,
     /// Counts the SSE subscriptions and long polls.
     pub(super) slots: Arc<Pool<()>>,

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::options::{Format, Mapping, Options, Render, RequestContext};
 use super::output::{Output, Stop};
 use crate::frame::{Frames, Message, SMALL_BYTES, cursor_members};
-use crate::hub::{Cache, Chunk, Delivery, Selection, View, metrics};
+use crate::hub::{CHUNK_BYTES, Cache, Chunk, Delivery, Selection, View, metrics};
 use crate::resume::{OnGap, Position};
 use crate::vocabulary::{
     Digest, Error, ErrorKind, Event, EventArray, Filter, Gap, GapReason, Item, MAX_SEQ, Seq,
@@ -23,6 +23,8 @@ pub(super) struct Encoder {
     /// Subscribers with equal keys are sent the same bytes.
     key: Digest,
     format: Format,
+    /// In one chunk.
+    most_events: usize,
     is_numbered: bool,
     /// Whether the connection replaces the ids, so that either kind will do.
     is_labelled: bool,
@@ -73,6 +75,7 @@ impl Encoder {
             key: Digest::of((&options.filter, format, is_numbered)),
             filter: std::mem::take(&mut options.filter),
             format,
+            most_events: (options.stream.hub().config().events.count).max(CHUNK_BYTES / 2),
             is_numbered,
             is_labelled,
             has_control_events,
@@ -123,8 +126,8 @@ impl Encoder {
             cost: if self.hooks.is_some() { 4 * cost } else { cost },
             bytes: match self.format {
                 Format::Batches => chunk.bytes().min(cost),
-                // Each event's id and frame take up to three times what its comma costs.
-                Format::Events => 3 * cost,
+                // An event's frame adds three times what its comma costs, but few commas are events'.
+                Format::Events => (3 * cost).min(chunk.bytes() + 96 * self.most_events),
             },
             shared,
             selection: selection.unwrap_or_default(),

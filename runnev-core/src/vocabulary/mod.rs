@@ -30,6 +30,7 @@ mod metadata;
 mod name;
 mod pattern;
 mod scan;
+mod seq;
 mod settings;
 mod snapshot;
 mod time;
@@ -42,19 +43,14 @@ pub(crate) use error::write_with_causes;
 pub use error::{Error, ErrorKind};
 pub(crate) use events::{EventLimits, Events};
 pub use filter::Filter;
-pub(crate) use filter::{Conditions, Field, Test};
+pub(crate) use filter::{Condition, Conditions, Test};
 pub use item::{Damage, End, EndReason, Gap, GapReason, Item, UnauthorizedReason};
 pub use metadata::Metadata;
 pub use name::{Name, StreamId};
 pub use pattern::Pattern;
 pub(crate) use scan::{scan, scan_with};
+pub use seq::{MAX_SEQ, Seq};
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub(crate) use time::timer_safe;
 pub use time::{TimeSource, Timestamp};
-
-/// A batch's sequence number within its stream. As a cursor, 0 means before the first batch.
-pub type Seq = u64;
-
-/// The highest sequence number, 2<sup>53</sup> − 1, which is JavaScript's largest safe integer.
-pub const MAX_SEQ: Seq = (1 << 53) - 1;

@@ -1,6 +1,7 @@
 //! Requests that wait are bounded too: long polls, and bodies that are still arriving.
 
 mod capped;
+mod charges;
 mod filters;
 mod sending;
 

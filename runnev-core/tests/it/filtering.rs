@@ -119,3 +119,21 @@ async fn an_event_that_the_parser_gives_up_on_hides_none_of_its_neighbours() {
         assert_eq!(page.batches[0].json(), expected);
     }
 }
+
+#[test]
+fn each_of_many_conditions_must_hold_though_their_paths_or_names_overlap() {
+    let event = json!({"a": {"b": 1}, "ab": 1, "a!": 1, "a\0": 1, "é": 1, "t": [3, 1, 1, 2]});
+    let mut filter = Filter::new();
+    for path in ["é", "ab", "a.b", "a!", "a\0"] {
+        filter = filter.require(path, [1]).unwrap();
+    }
+    for value in 1..=3 {
+        filter = filter.has("t", [value, 9]).unwrap();
+    }
+    assert!(filter.matches(&event.to_string()));
+    for name in event.as_object().unwrap().keys() {
+        let mut other = event.clone();
+        other[name] = json!([1, 1, 3]);
+        assert!(!filter.matches(&other.to_string()), "{name}");
+    }
+}

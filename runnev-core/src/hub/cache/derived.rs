@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use crate::hub::sending::View;
-use crate::vocabulary::{Digest, Field};
+use crate::vocabulary::{Condition, Digest};
 
 /// Filters on further paths of the chunk check every event.
 const MAX_INDEXES: usize = 4;
@@ -49,13 +51,13 @@ impl Index {
     /// `None` if the events have so many values that it would have more than `max_entries`.
     pub(super) fn build<'a>(
         batches: impl Iterator<Item = &'a [u8]>,
-        field: &Field,
+        condition: &Arc<Condition>,
         max_entries: usize,
     ) -> Option<Self> {
         let mut entries = Vec::new();
         for (batch, array) in batches.enumerate() {
             let array = str::from_utf8(array).ok()?;
-            for (index, event, value) in field.values_in(array) {
+            for (index, event, value) in condition.values_in(array) {
                 let start = event.as_ptr().addr() - array.as_ptr().addr();
                 let span = Span {
                     batch: batch as u32,
@@ -76,10 +78,12 @@ impl Index {
     }
 
     /// The entries of each of `wanted`.
-    pub(super) fn find(&self, wanted: &[Digest]) -> impl Iterator<Item = &[Entry]> + Clone {
-        wanted.iter().map(|value| {
+    pub(super) fn find(&self, wanted: &[Digest]) -> SmallVec<[&[Entry]; 4]> {
+        SmallVec::from_iter(wanted.iter().map(|value| {
             let rest = &self.0[self.0.partition_point(|it| it.0 < *value)..];
+            // Most values have one entry at most, which saves a second long search.
+            let rest = (rest.get(..2).filter(|it| it[1].0 != *value)).unwrap_or(rest);
             &rest[..rest.partition_point(|it| it.0 == *value)]
-        })
+        }))
     }
 }

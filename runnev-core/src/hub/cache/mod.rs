@@ -30,8 +30,7 @@ mod derived;
 mod known_state;
 mod waiters;
 
-pub(super) use chunk::CHUNK_BYTES;
-pub(crate) use chunk::Chunk;
+pub(crate) use chunk::{CHUNK_BYTES, Chunk};
 pub(super) use known_state::{Tick, head_of};
 pub(super) use searches::Sought;
 pub(crate) use selection::Selection;

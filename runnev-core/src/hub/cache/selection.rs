@@ -36,16 +36,18 @@ impl Chunk {
 
     fn select_up_to(&self, most: usize, filter: &Filter) -> Selection {
         let derived = self.derived.lock();
-        let indexed = filter.digests().filter_map(|(_, field, wanted)| {
-            let (_, index) = derived.indexes.iter().find(|(its, _)| *its == field)?;
-            let runs = index.get()?.as_ref()?.find(wanted);
-            Some((runs.clone().map(<[_]>::len).sum::<usize>(), runs))
+        let indexed = filter.conditions().iter().filter_map(|it| {
+            let (_, index) = derived.indexes.iter().find(|(its, _)| *its == it.field)?;
+            let runs = index.get()?.as_ref()?.find(&it.wanted);
+            Some((runs.iter().map(|it| it.len()).sum::<usize>(), runs))
         });
         let fewest = indexed.min_by_key(|it| it.0).filter(|it| it.0 <= most);
-        let spans = fewest.map(|(_, runs)| Vec::from_iter(runs.flatten().map(|it| it.1)));
+        let spans =
+            fewest.map(|(_, runs)| Vec::from_iter(runs.into_iter().flatten().map(|it| it.1)));
         let cost = |span: &Span| 4 * (span.end - span.start) as usize + 64;
-        let cost = (spans.as_ref()).map_or(usize::MAX, |it| it.iter().map(cost).sum());
-        let cost = cost.min(self.cost());
+        let cost = spans.as_ref().map(|it| it.iter().map(cost).sum());
+        // A wide selection is charged in full, since it may build more indexes.
+        let cost = (cost.filter(|it| *it <= self.cost() / 8)).unwrap_or(self.cost());
         Selection { spans, cost }
     }
 
@@ -56,7 +58,7 @@ impl Chunk {
         filter: &Filter,
         cache: &Cache,
     ) -> Selection {
-        if self.bytes() >= SMALL_BYTES && selection.cost > self.cost() / 8 {
+        if self.bytes() >= SMALL_BYTES && selection.cost == self.cost() {
             self.build_indexes(filter, cache);
             selection = self.select_up_to(usize::MAX, filter);
         }
@@ -71,13 +73,13 @@ impl Chunk {
         if filter.is_empty() || !std::mem::replace(&mut self.derived.lock().was_filtered, true) {
             return;
         }
-        for (field, digest, _) in filter.digests() {
-            let Some(index) = self.derived.lock().index(digest) else {
+        for condition in filter.conditions() {
+            let Some(index) = self.derived.lock().index(condition.field) else {
                 continue;
             };
             index.get_or_init(|| {
                 let batches = (0..self.len()).map(|it| self.events(it));
-                let index = Index::build(batches, field, self.bytes() / 12)?;
+                let index = Index::build(batches, condition, self.bytes() / 12)?;
                 cache.charge_derived(self, size_of_val(&index.0[..]));
                 Some(index)
             });
@@ -106,7 +108,7 @@ impl Chunk {
             (span.batch as usize == batch).then(|| (span.index as usize, event()))
         });
         // The index has checked one condition.
-        let has_more = filter.digests().count() > 1;
+        let has_more = filter.conditions().len() > 1;
         let indexed = indexed.filter(move |(_, event)| !has_more || filter.matches(event));
         all.into_iter().flatten().chain(indexed)
     }
@@ -141,10 +143,10 @@ mod tests {
     fn indexed(events: String, filter: &Filter) -> Arc<Chunk> {
         let record = Record::new(1, Timestamp::default(), events, "");
         let chunk = Chunk::encode(Checkpoint::default(), &[record]).remove(0);
-        for (field, digest, _) in filter.digests() {
-            let index = Index::build([chunk.events(0)].into_iter(), field, usize::MAX);
+        for condition in filter.conditions() {
+            let index = Index::build([chunk.events(0)].into_iter(), condition, usize::MAX);
             let index = Arc::new(OnceLock::from(index));
-            chunk.derived.lock().indexes.push((digest, index));
+            chunk.derived.lock().indexes.push((condition.field, index));
         }
         chunk
     }

@@ -26,7 +26,7 @@ impl Committer {
     pub(crate) fn new(config: Arc<Config>, store: Arc<CheckedStore>, cache: Arc<Cache>) -> Self {
         Self {
             queue: Queue::new(config.queue_bytes),
-            lanes: Lanes::new(store.limits()),
+            lanes: Lanes::new(store.limits),
             config,
             store,
             cache,
@@ -60,7 +60,7 @@ impl Committer {
     }
 
     fn push(&self, id: &StreamId, op: Op) -> Result<oneshot::Receiver<Answer>, Error> {
-        if op.bytes() > self.store.limits().max_bytes {
+        if op.bytes() > self.store.limits.max_bytes {
             return Err(too_large_for_store());
         }
         self.queue.push(self.cache.open(id), op)

@@ -58,7 +58,7 @@ pub(crate) async fn commit_until_closed(committer: &Arc<Committer>) {
             }
             lane = next_lane, if has_room => {
                 let Some(lane) = lane else { return };
-                let group = queue.take_group(committer.store.limits(), with_slow);
+                let group = queue.take_group(committer.store.limits, with_slow);
                 newest += 1;
                 not_before = Some(Instant::now() + HEAD_START);
                 slow_groups += usize::from(group.is_slow);

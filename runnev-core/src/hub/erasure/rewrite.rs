@@ -12,7 +12,7 @@ pub(super) const PAGE_ITEMS: usize = 500;
 pub(super) const PAGE_BYTES: usize = 256 << 10;
 
 /// The batches of one stream that are left to do.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Span {
     pub(super) after: Seq,
     pub(super) through: Seq,
@@ -38,7 +38,7 @@ impl Span {
         id: &StreamId,
         filter: Option<&Filter>,
     ) -> Result<u64, Error> {
-        let limits = node.store.limits();
+        let limits = node.store.limits;
         let limit = PAGE_ITEMS.min(limits.max_records).max(1);
         let range = Range::new(Bound::After(self.after), limit, PAGE_BYTES);
         let (state, mut records) = node.store.read_unchecked(id, range).await?;

@@ -181,10 +181,7 @@ impl<'a> Pass<'a> {
         let mut open = Vec::new();
         for (name, state) in &page {
             let span = match progress.is_recounting {
-                true => Some(Span {
-                    after: 0,
-                    through: 0,
-                }),
+                true => Some(Span::default()),
                 false => self.span(name, state, since).await?,
             };
             open.extend(span.map(|span| (name.clone(), span)));

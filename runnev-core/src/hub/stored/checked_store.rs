@@ -35,7 +35,7 @@ type Read = Result<(MaybeState, Vec<Record>), StoreError>;
 pub(crate) struct CheckedStore {
     store: Arc<dyn Store>,
     timeout: Duration,
-    limits: Limits,
+    pub(crate) limits: Limits,
     reads: Semaphore,
     last_warning: Mutex<Option<Instant>>,
 }
@@ -71,10 +71,6 @@ impl CheckedStore {
             reads: Semaphore::new(READS_AT_ONCE),
             last_warning: Mutex::new(None),
         }
-    }
-
-    pub(crate) fn limits(&self) -> Limits {
-        self.limits
     }
 
     pub(crate) async fn commit(&self, changes: Vec<Change>) -> Vec<Outcome> {

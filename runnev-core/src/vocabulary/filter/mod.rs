@@ -34,21 +34,15 @@ pub struct Filter {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Condition {
-    field: Field,
-    /// The values as JSON, sorted.
-    values: Box<[String]>,
-    /// Everything that matches one of them, sorted.
-    wanted: Box<[Scalar<'static>]>,
-    /// The field and those, as an index knows them.
-    digests: (Digest, Box<[Digest]>),
-}
-
-/// Where a condition looks in an event.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Field {
+pub(crate) struct Condition {
     path: Path,
     test: Test,
+    /// Stands for those two, which say where it looks in an event.
+    pub(crate) field: Digest,
+    /// The values as JSON, sorted.
+    values: Box<[String]>,
+    /// Every [`Scalar`] that matches one of them, sorted.
+    pub(crate) wanted: Box<[Digest]>,
 }
 
 /// How a condition compares what is at its path with its values.
@@ -113,11 +107,17 @@ impl Filter {
         events.filter_map(|(index, event, found)| self.accepts(found).then_some((index, event)))
     }
 
+    /// A long array is read once, however many conditions are on it.
     fn accepts(&self, found: Found<'_>) -> bool {
-        self.fields().zip(found).all(|((field, wanted), found)| {
-            field
-                .scalars(found)
-                .any(|it| wanted.binary_search(&it).is_ok())
+        let mut found = found.into_iter();
+        let mut by_field = (self.conditions).chunk_by(|a, b| a.field == b.field);
+        by_field.all(|group| {
+            let mut unmet = SmallVec::<[_; 2]>::from_iter(group);
+            let found = found.nth(group.len() - 1).flatten();
+            group[0].scalars(found).any(|value| {
+                unmet.retain(|it| it.wanted.binary_search(&value).is_err());
+                unmet.is_empty()
+            })
         })
     }
 
@@ -128,10 +128,10 @@ impl Filter {
             wanted.extend(Scalar::matching(value).ok_or_else(not_a_scalar)?);
         }
         let path = Path::parse(path)?;
-        let field = Field { path, test };
         let conditions = smallvec![Arc::new(Condition {
-            digests: (Digest::of(&field), wanted.iter().map(Digest::of).collect()),
-            field,
+            field: Digest::of((&path, test)),
+            path,
+            test,
             values: values.into_iter().collect(),
             wanted: wanted.into_iter().collect(),
         })];
@@ -150,21 +150,16 @@ impl Filter {
         self.conditions.is_empty()
     }
 
-    /// Each condition's field, its digest, and what to look for in its index.
-    pub(crate) fn digests(&self) -> impl Iterator<Item = (&Field, Digest, &[Digest])> {
-        (self.conditions.iter()).map(|it| (&it.field, it.digests.0, &*it.digests.1))
-    }
-
-    fn fields(&self) -> impl Iterator<Item = (&Field, &[Scalar<'_>])> {
-        self.conditions.iter().map(|it| (&it.field, &*it.wanted))
+    pub(crate) fn conditions(&self) -> &[Arc<Condition>] {
+        &self.conditions
     }
 
     /// Whether it is sure to keep every event that `other` keeps.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        self.fields().all(|(field, wide)| {
-            let mut others = other.fields();
-            let is_wanted = |value| wide.binary_search(value).is_ok();
-            others.any(|(other, narrow)| other == field && narrow.iter().all(is_wanted))
+        self.conditions.iter().all(|wide| {
+            let is_wanted = |value| wide.wanted.binary_search(value).is_ok();
+            let mut others = other.conditions.iter();
+            others.any(|it| it.field == wide.field && it.wanted.iter().all(is_wanted))
         })
     }
 
@@ -172,40 +167,40 @@ impl Filter {
     pub(crate) fn weight(&self) -> usize {
         let own = (self.conditions.iter()).filter(|it| Arc::strong_count(it) == 1);
         let weigh = |condition: &Arc<Condition>| {
-            let values = condition.values.iter().map(|value| 3 * value.len() + 192);
-            condition.field.path.weight() + values.sum::<usize>()
+            let values = condition.values.iter().map(|value| value.len() + 192);
+            condition.path.weight() + values.sum::<usize>()
         };
         own.map(weigh).sum::<usize>() + size_of_val(&*self.conditions)
     }
 }
 
-impl Field {
-    /// Each scalar that an event of `array` has here, after the event's index and the event.
+impl Condition {
+    /// Each scalar that an event of `array` has in its field, after the event's index and the event.
     pub(crate) fn values_in<'a>(
-        &self,
+        self: &Arc<Self>,
         array: &'a str,
     ) -> impl Iterator<Item = (usize, &'a str, Digest)> {
-        scan_with(array, |text| path::find(text, &[&self.path])).flat_map(
+        scan_with(array, |text| path::find(text, std::slice::from_ref(self))).flat_map(
             |(index, event, found)| {
-                (self.scalars(found[0])).map(move |value| (index, event, Digest::of(value)))
+                (self.scalars(found[0])).map(move |value| (index, event, value))
             },
         )
     }
 
-    fn scalars<'a>(&self, found: Option<&'a str>) -> impl Iterator<Item = Scalar<'a>> + use<'a> {
+    fn scalars(&self, found: Option<&str>) -> impl Iterator<Item = Digest> {
         let (one, array) = match self.test {
             Test::Equals => (found, None),
             Test::Has => (None, found.filter(|found| found.starts_with('['))),
         };
         let elements = array.into_iter().flat_map(scan);
         let values = one.into_iter().chain(elements.map(|(_, element)| element));
-        values.filter_map(Scalar::parse)
+        values.filter_map(Scalar::parse).map(Digest::of)
     }
 }
 
 impl AsRef<Path> for Arc<Condition> {
     fn as_ref(&self) -> &Path {
-        &self.field.path
+        &self.path
     }
 }
 
@@ -221,11 +216,11 @@ fn not_a_scalar() -> Error {
 impl From<Filter> for Vec<Stored> {
     fn from(filter: Filter) -> Self {
         let store = |condition: Arc<Condition>| {
-            let Condition { field, values, .. } = &*condition;
+            let Condition { path, values, .. } = &*condition;
             let values = values.iter().cloned().flat_map(RawValue::from_string);
-            match field.test {
-                Test::Equals => Stored::Where(field.path.to_string(), values.collect()),
-                Test::Has => Stored::Has(field.path.to_string(), values.collect()),
+            match condition.test {
+                Test::Equals => Stored::Where(path.to_string(), values.collect()),
+                Test::Has => Stored::Has(path.to_string(), values.collect()),
             }
         };
         filter.conditions.into_iter().map(store).collect()

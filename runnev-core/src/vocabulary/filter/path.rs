@@ -1,5 +1,6 @@
 //! Paths, and finding the values at many of them in one pass over an event.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -8,46 +9,45 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::vocabulary::{Error, json};
 
-/// The names of the members that lead to a value.
+/// No UTF-8 has this byte.
+const END: u8 = 0xff;
+
+/// The names of the members that lead to a value, each followed by [`END`]. A string for each would
+/// take many times the memory of the request that has them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Path(Vec<String>);
+pub(super) struct Path(Box<[u8]>);
 
 impl Path {
     pub(super) fn parse(path: &str) -> Result<Self, Error> {
-        let mut names = Vec::new();
-        let mut name = String::new();
-        let mut chars = path.chars().peekable();
-        while let Some(char) = chars.next() {
-            match char {
-                '.' => names.push(std::mem::take(&mut name)),
-                '\\' => name.push(chars.next_if(|it| matches!(it, '.' | '\\')).unwrap_or(char)),
-                _ => name.push(char),
-            }
-        }
-        names.push(name);
-        if names.iter().any(String::is_empty) {
+        let mut bytes = path.bytes().peekable();
+        let names = std::iter::from_fn(|| match bytes.next()? {
+            b'.' => Some(END),
+            b'\\' => bytes.next_if(|it| b".\\".contains(it)).or(Some(b'\\')),
+            other => Some(other),
+        });
+        let path = Self(names.chain([END]).collect());
+        if path.names().any(<[u8]>::is_empty) {
             let detail =
                 "a filter's path must be field names joined by dots, such as `data.status`";
             return Err(Error::invalid_request(detail));
         }
-        Ok(Self(names))
+        Ok(path)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.0[..self.0.len() - 1].split(|&it| it == END)
     }
 
     pub(super) fn weight(&self) -> usize {
-        256 + self.0.iter().map(|name| name.len() + 48).sum::<usize>()
-    }
-}
-
-impl AsRef<Self> for Path {
-    fn as_ref(&self) -> &Self {
-        self
+        304 + self.0.len()
     }
 }
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let escape = |name: &String| name.replace('\\', r"\\").replace('.', r"\.");
-        f.write_str(&Vec::from_iter(self.0.iter().map(escape)).join("."))
+        let escape = |name: Cow<'_, str>| name.replace('\\', r"\\").replace('.', r"\.");
+        let names = self.names().map(String::from_utf8_lossy);
+        f.write_str(&Vec::from_iter(names.map(escape)).join("."))
     }
 }
 
@@ -64,7 +64,7 @@ pub(super) fn find<'a>(text: &'a str, paths: &[impl AsRef<Path>]) -> (Found<'a>,
     let walk = Walk {
         paths,
         found: &mut found,
-        depth: 0,
+        offset: 0,
     };
     if paths.is_empty() || walk.deserialize(&mut parser).is_err() {
         return (smallvec![None; paths.len()], None);
@@ -72,11 +72,11 @@ pub(super) fn find<'a>(text: &'a str, paths: &[impl AsRef<Path>]) -> (Found<'a>,
     (found, Some(parser.into_iter::<IgnoredAny>().byte_offset()))
 }
 
-/// Looks for paths whose first `depth` names have led to this value.
+/// Looks for paths whose first `offset` bytes have led to this value.
 struct Walk<'a, 'de, P> {
     paths: &'a [P],
     found: &'a mut [Option<&'de str>],
-    depth: usize,
+    offset: usize,
 }
 
 impl<'de, P: AsRef<Path>> DeserializeSeed<'de> for Walk<'_, 'de, P> {
@@ -110,15 +110,19 @@ impl<'de, P: AsRef<Path>> Visitor<'de> for Walk<'_, 'de, P> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let depth = self.depth;
         // Names stay raw: one with half a surrogate pair must not hide its neighbours.
         while let Some(name) = map.next_key::<&RawValue>()? {
             let name = json::string(name.get()).unwrap_or_default();
-            let first = (self.paths).partition_point(|it| *it.as_ref().0[depth] < *name);
-            let end = (self.paths).partition_point(|it| *it.as_ref().0[depth] <= *name);
+            let offset = self.offset + name.len() + 1;
+            let order = |path: &P| {
+                let next = path.as_ref().0[self.offset..].iter().take(name.len() + 1);
+                next.copied().cmp(name.bytes().chain([END]))
+            };
+            let first = self.paths.partition_point(|it| order(it).is_lt());
+            let end = self.paths.partition_point(|it| order(it).is_le());
             let paths = &self.paths[first..end];
             let found = &mut self.found[first..end];
-            let ending_here = paths.partition_point(|it| it.as_ref().0.len() == depth + 1);
+            let ending_here = paths.partition_point(|it| it.as_ref().0.len() == offset);
             found.fill(None);
             if paths.is_empty() {
                 map.next_value::<IgnoredAny>()?;
@@ -128,7 +132,7 @@ impl<'de, P: AsRef<Path>> Visitor<'de> for Walk<'_, 'de, P> {
                 map.next_value_seed(Walk {
                     paths,
                     found,
-                    depth: depth + 1,
+                    offset,
                 })?;
             }
         }

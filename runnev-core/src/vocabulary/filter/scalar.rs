@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use crate::vocabulary::json;
+use crate::vocabulary::{Digest, json};
 
 /// Longer integers are written with an exponent, so that `1e999999` stays short.
 const MAX_DIGITS: usize = 64;
 
 /// A value in a form that is the same for all of its spellings.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Hash)]
 pub(super) enum Scalar<'a> {
     Text(Cow<'a, str>),
     /// A number, `true`, `false` or `null`.
@@ -28,17 +28,16 @@ impl<'a> Scalar<'a> {
 
     /// What a filter's value matches. Ids are written both as numbers and as strings, so a number
     /// and its digits match each other. A string such as `12e3` is more likely a hex id, and does not.
-    pub(super) fn matching(json: &str) -> Option<Vec<Scalar<'static>>> {
-        let number = |text: &str| Scalar::Literal(normalize(text).into_owned().into());
-        let text = |text: &str| Scalar::Text(text.to_owned().into());
-        Some(match Scalar::parse(json)? {
-            Scalar::Text(it) if is_number(&it) && !it.contains(['e', 'E']) => {
-                vec![text(&it), number(&it)]
+    pub(super) fn matching(json: &str) -> Option<Vec<Digest>> {
+        let own = Scalar::parse(json)?;
+        let other = match &own {
+            Scalar::Text(it) if is_number(it) && !it.contains(['e', 'E']) => {
+                Some(Scalar::Literal(normalize(it)))
             }
-            Scalar::Text(it) => vec![text(&it)],
-            Scalar::Literal(_) if is_number(json) => vec![text(json), number(json)],
-            Scalar::Literal(it) => vec![Scalar::Literal(it.into_owned().into())],
-        })
+            Scalar::Literal(_) if is_number(json) => Some(Scalar::Text(json.into())),
+            _ => None,
+        };
+        Some(other.iter().chain([&own]).map(Digest::of).collect())
     }
 }
 

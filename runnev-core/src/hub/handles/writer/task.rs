@@ -174,7 +174,7 @@ impl Task {
     ) -> Result<(), Error> {
         let node = &self.stream.hub.node;
         let limits = node.config.events;
-        let max_bytes = limits.bytes.min(node.store.limits().max_bytes);
+        let max_bytes = limits.bytes.min(node.store.limits.max_bytes);
         let mut bytes = first.len();
         let mut parts = vec![first];
         while self.held.is_none() {

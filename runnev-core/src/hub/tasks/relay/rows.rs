@@ -17,7 +17,7 @@ pub(super) async fn relay(
     rows: &[OutboxRow],
     erases: &mut u64,
 ) -> Result<(), Error> {
-    let limits = node.store.limits();
+    let limits = node.store.limits;
     let mut drafts = Vec::new();
     let mut bytes = 0;
     for row in rows.iter().take(limits.max_records.max(1)) {
@@ -59,7 +59,7 @@ fn draft_of(node: &Node, row: &OutboxRow) -> Result<Draft, Error> {
         true => Events::erased(),
         false => Events::parse(&row.events, node.config.events)?,
     };
-    if events.len() > node.store.limits().max_bytes {
+    if events.len() > node.store.limits.max_bytes {
         return Err(too_large_for_store());
     }
     let mut draft = Draft::new(events);
