@@ -117,8 +117,11 @@ impl SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn commit(&self, changes: Vec<Change>) -> Result<Vec<Outcome>, StoreError> {
-        self.writing(move |writer, patience| Ok(commit::commit(writer, &changes, patience)))
-            .await
+        // The changes come back, since memory is reused soonest by the thread that frees it.
+        let job = self.writing(move |writer, patience| {
+            Ok((commit::commit(writer, &changes, patience), changes))
+        });
+        Ok(job.await?.0)
     }
 
     async fn state(&self, streams: &[StreamId]) -> Result<Vec<Option<State>>, StoreError> {

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use futures_util::{FutureExt, TryFutureExt};
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
 
@@ -54,15 +54,14 @@ async fn answer_requests(
     socket.report_flushes_to(Some(Arc::clone(&handover)));
     let service = service_fn(|request| {
         let (busy, asked, handover) = (seat.busy(), Asked::of(&request), Arc::clone(&handover));
-        // Not boxed, since hyper reuses its room for each request and is dropped for a subscriber.
-        let answer = shared.routes.answer(request);
+        let answer = shared.routes.call(request);
         answer.map_ok(move |answer| handover.lend(asked, answer.map(|body| busy.carried_by(body))))
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(shared.head_timeout)
         .max_header_size(MAX_HEAD_BYTES.into())
-        .serve_connection(TokioIo::new(socket), service);
+        .serve_connection(TokioIo::new(*{ socket }), service);
     let mut stop = pin!(shared.stop_signal().cancelled_owned().fuse());
     let ended = poll_fn(|cx| {
         // A request that has arrived is read first, or the stop would close its connection as idle.
@@ -87,5 +86,5 @@ async fn answer_requests(
     let mut socket = parts.io.into_inner();
     socket.report_flushes_to(None);
     socket.put_back(&parts.read_buf);
-    Some((socket, rest))
+    Some((Box::new(socket), rest))
 }

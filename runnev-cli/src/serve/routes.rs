@@ -83,29 +83,25 @@ fn below_v1(uri: &Uri) -> Option<Uri> {
     rest.starts_with('/').then(|| rest.parse().ok())?
 }
 
-impl Routes {
-    pub(super) async fn answer(&self, request: Request<Incoming>) -> Result<Answer, Infallible> {
-        // The query stays out of the log: it can hold a token.
-        let logged = tracing::enabled!(Level::DEBUG)
-            .then(|| format!("{} {:?}", request.method(), request.uri().path()));
-        let answer = self.0.answer(request).await?;
-        if let Some(request) = logged {
-            let id = answer.headers().get("x-request-id");
-            let request_id = id.and_then(|id| id.to_str().ok());
-            tracing::debug!(status = answer.status().as_u16(), request_id, "{request}");
-        }
-        Ok(answer)
-    }
-}
-
 impl hyper::service::Service<Request<Incoming>> for Routes {
     type Response = Answer;
     type Error = Infallible;
-    // Over HTTP/2, hyper keeps room for this future for as long as the response lasts.
+    // hyper keeps room for this future for as long as the connection lives.
     type Future = BoxFuture<'static, Result<Answer, Infallible>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let routes = self.clone();
-        Box::pin(async move { routes.answer(request).await })
+        let shared = Arc::clone(&self.0);
+        // The query stays out of the log: it can hold a token.
+        let logged = tracing::enabled!(Level::DEBUG)
+            .then(|| format!("{} {:?}", request.method(), request.uri().path()));
+        Box::pin(async move {
+            let answer = shared.answer(request).await?;
+            if let Some(request) = logged {
+                let id = answer.headers().get("x-request-id");
+                let request_id = id.and_then(|id| id.to_str().ok());
+                tracing::debug!(status = answer.status().as_u16(), request_id, "{request}");
+            }
+            Ok(answer)
+        })
     }
 }

@@ -2,7 +2,7 @@
 //! within a project between parties, by deficit round robin.
 //!
 //! Whoever waits here is not in the runtime's queue, so a flood of it does not delay anybody
-//! else's request. Never wait for a turn while holding one, and never hold one in a future that may
+//! else's request. Never wait at a gate while holding its turn, and never hold one in a future that may
 //! stop being polled, such as a response's body. Use [`detach`] for that.
 
 use std::collections::{HashMap, VecDeque};
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -31,7 +31,8 @@ pub(crate) struct Gate {
     turns: [usize; 3],
     patience: Duration,
     node: Mutex<Class>,
-    threads: Arc<Semaphore>,
+    /// The gate to the blocking threads, which has none of its own.
+    threads: Option<Arc<Gate>>,
 }
 
 /// The node, a project or a party.
@@ -57,13 +58,16 @@ pub(crate) struct Turn {
 }
 
 impl Gate {
-    pub(super) fn new(turns: [usize; 3], threads: usize, patience: Duration) -> Arc<Self> {
-        Arc::new(Self {
+    pub(super) fn new(turns: [usize; 3], cores: usize, patience: Duration) -> Arc<Self> {
+        let gate = |turns, threads| Self {
             turns,
             patience,
             node: Mutex::default(),
-            threads: Arc::new(Semaphore::new(threads)),
-        })
+            threads,
+        };
+        // Work on a thread cannot be interrupted, so one more than a project may have is kept free.
+        let threads = Arc::new(gate([cores + 1, cores, cores], None));
+        Arc::new(gate(turns, Some(threads)))
     }
 
     /// Does `work`, in a turn unless it is cheap.
@@ -81,7 +85,10 @@ impl Gate {
 
     pub(crate) async fn turn(self: &Arc<Self>, owner: &Owner) -> Result<Turn, Error> {
         let party = owner.party.clone().unwrap_or_default();
-        let path = [owner.project.as_str().into(), party];
+        self.turn_of([owner.project.as_str().into(), party]).await
+    }
+
+    async fn turn_of(self: &Arc<Self>, path: Path) -> Result<Turn, Error> {
         let (reply, granted) = oneshot::channel();
         self.node.lock().push(&path, (path.clone(), reply));
         self.grant();
@@ -176,12 +183,14 @@ impl Turn {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
         self.charge(cost);
-        if cost <= MAX_INLINE {
+        let threads = self.gate.threads.as_ref().filter(|_| cost > MAX_INLINE);
+        let Some((threads, path)) = threads.zip(self.path.clone()) else {
             return Ok(work());
-        }
-        // The thread has the permit, because it cannot be cancelled as this future can.
-        let permit = Arc::clone(&self.gate.threads).acquire_owned().await;
-        let done = tokio::task::spawn_blocking(move || (work(), permit).0);
+        };
+        let mut turn = threads.turn_of(path).await?;
+        turn.charge(cost);
+        // The thread has that turn, because it cannot be cancelled as this future can.
+        let done = tokio::task::spawn_blocking(move || (work(), turn).0);
         done.await.map_err(Error::internal)
     }
 
@@ -253,6 +262,26 @@ mod tests {
         let owners = [("a", "1"), ("a", "2"), ("a", "3"), ("b", "1")];
         let counts = shares(&owners.map(|(project, party)| (project, party, 0))).await;
         assert!(counts[3] >= 90, "{counts:?}");
+    }
+
+    #[tokio::test]
+    async fn a_project_that_keeps_its_threads_busy_leaves_one_to_others() {
+        let gate = Gate::new([8, 6, 4], 1, Duration::from_secs(60));
+        let owner = |project| Owner {
+            project: Name::new(project).unwrap(),
+            party: None,
+        };
+        let (finish, finished) = std::sync::mpsc::channel();
+        let finished = Arc::new(Mutex::new(finished));
+        let hogs = futures_util::future::join_all((0..4).map(|_| {
+            let finished = Arc::clone(&finished);
+            let work = move || Ok(finished.lock().recv_timeout(Duration::from_secs(5)));
+            gate.run(|| owner("a"), 2 * MAX_INLINE, work)
+        }));
+        let work = move || Ok((0..4).try_for_each(|_| finish.send(())));
+        let other = gate.run(|| owner("b"), 2 * MAX_INLINE, work);
+        let (hogs, _) = tokio::join!(biased; hogs, other);
+        assert!(hogs.into_iter().all(|it| it.unwrap().is_ok()));
     }
 
     #[tokio::test(start_paused = true)]

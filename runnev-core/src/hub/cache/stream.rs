@@ -274,7 +274,7 @@ impl CachedStream {
     /// Lets a second pass. Says whether the stream was used recently enough to keep.
     pub(super) fn age(&self) -> bool {
         let mut inner = self.inner.lock();
-        if inner.waiters.is_empty() {
+        if inner.waiters.len() == 0 {
             inner.cache_seconds = inner.cache_seconds.saturating_sub(1);
         }
         if inner.cache_seconds == 0 {

@@ -42,7 +42,7 @@ pub(crate) struct Cache {
     clock: AtomicU64,
     /// Held during an eviction, so that only one thread does that work.
     evicting: Mutex<()>,
-    hits: ::metrics::Counter,
+    pub(crate) hits: ::metrics::Counter,
 }
 
 impl Cache {
@@ -147,10 +147,6 @@ impl Cache {
     pub(super) fn charge(&self, chunks: &[Arc<Chunk>]) {
         let bytes = chunks.iter().map(|chunk| chunk.weight()).sum();
         self.bytes_at_most.fetch_add(bytes, Relaxed);
-    }
-
-    pub(crate) fn count_hit(&self) {
-        self.hits.increment(1);
     }
 
     /// Notes that a reader took `chunk`, so that others are evicted before it.

@@ -43,7 +43,7 @@ impl Waiters {
             }
             _ => drop(self.readers.try_remove(key)),
         }
-        if self.is_empty() {
+        if self.len() == 0 {
             (self.readers, self.queue, self.gone) = Default::default();
         } else if self.gone > self.queue.len() / 2 {
             let readers = &mut self.readers;
@@ -60,10 +60,6 @@ impl Waiters {
 
     pub(super) fn len(&self) -> usize {
         self.readers.len() - self.gone
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     pub(super) fn wait(&mut self, key: usize, waker: &Waker) {

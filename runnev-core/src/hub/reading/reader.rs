@@ -163,7 +163,7 @@ impl Reader {
     pub(crate) fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Option<Step>> {
         if let Some(step) = self.look(None, Some(cx.waker())) {
             if matches!(step, Step::Batches(_)) {
-                self.cache.count_hit();
+                self.cache.hits.increment(1);
             }
             return Poll::Ready(Some(self.report(step)));
         }
@@ -203,7 +203,7 @@ impl Reader {
             match (self.report(step).into_batches(), turn.take()) {
                 (Err(other), _) => return Ok(other),
                 (Ok(delivery), Some(turn)) => {
-                    is_hit.then(|| self.cache.count_hit());
+                    self.cache.hits.increment(is_hit.into());
                     return Ok(Step::Batches((delivery, turn)));
                 }
                 // Holding the chunk meanwhile would keep it in memory after the cache has dropped it.
