@@ -1,6 +1,7 @@
 //! The open connections: a task for each, with its timeouts and its part in a stop.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -35,6 +36,8 @@ pub(super) struct Connections {
     pub(super) stall_timeout: Duration,
     stop_timeout: Duration,
     stopping: CancellationToken,
+    /// Says the same without a lock.
+    is_stopping: AtomicBool,
     tasks: TaskTracker,
 }
 
@@ -56,6 +59,7 @@ impl Connections {
             stall_timeout: or_seconds(settings.stall_timeout, 120),
             stop_timeout: or_seconds(settings.stop_timeout, 3),
             stopping: CancellationToken::new(),
+            is_stopping: AtomicBool::new(false),
             tasks: TaskTracker::new(),
         }
     }
@@ -90,11 +94,12 @@ impl Connections {
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.stopping.is_cancelled()
+        self.is_stopping.load(SeqCst)
     }
 
     /// Lets the requests under way finish, but does not wait long for any client.
     pub(super) async fn close(&self) {
+        self.is_stopping.store(true, SeqCst);
         self.stopping.cancel();
         self.tasks.close();
         if timeout(self.stop_timeout, self.tasks.wait()).await.is_err() {

@@ -63,10 +63,14 @@ async fn answer_requests(
         .max_header_size(MAX_HEAD_BYTES.into())
         .serve_connection(TokioIo::new(*{ socket }), service);
     let mut stop = pin!(shared.stop_signal().cancelled_owned().fuse());
+    let mut awaits_stop = false;
     let ended = poll_fn(|cx| {
         // A request that has arrived is read first, or the stop would close its connection as idle.
         let mut polled = connection.poll_unpin(cx);
-        if polled.is_pending() && stop.poll_unpin(cx).is_ready() {
+        // One poll is enough to have this task woken by the stop.
+        let may_stop = polled.is_pending()
+            && (!std::mem::replace(&mut awaits_stop, true) || shared.is_stopping());
+        if may_stop && stop.poll_unpin(cx).is_ready() {
             Pin::new(&mut connection).graceful_shutdown();
             polled = connection.poll_unpin(cx);
         }
