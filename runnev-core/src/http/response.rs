@@ -26,8 +26,8 @@ impl RequestId {
     }
 
     pub(super) fn random() -> Self {
-        let mut id = *b"req_0000000000000000";
-        id[4..].fill_with(|| fastrand::alphanumeric() as u8);
+        let (mut id, mut rng) = (*b"req_0000000000000000", fastrand::Rng::new());
+        id[4..].fill_with(|| rng.alphanumeric() as u8);
         Self(HeaderValue::from_bytes(&id).unwrap_or(HeaderValue::from_static("req_")))
     }
 

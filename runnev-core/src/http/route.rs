@@ -2,6 +2,7 @@
 
 use http::Method;
 use percent_encoding::percent_decode_str;
+use smallvec::SmallVec;
 
 use super::Feed;
 use crate::vocabulary::{Error, ErrorKind};
@@ -32,7 +33,7 @@ pub(super) enum Route<'a> {
 impl<'a> Route<'a> {
     pub(super) fn find(path: &'a str, feeds: &'a [Feed]) -> Result<Self, Error> {
         let path = path.strip_prefix('/').unwrap_or(path);
-        let segments: Vec<&str> = path.splitn(5, '/').collect();
+        let segments = SmallVec::<[&str; 5]>::from_iter(path.splitn(5, '/'));
         let first = percent_decode_str(segments.first().unwrap_or(&""));
         let feed = (feeds.iter()).find(|it| first.clone().eq(it.name.as_str().bytes()));
         Ok(match (&segments[..], feed) {
@@ -74,12 +75,11 @@ impl<'a> Route<'a> {
     }
 
     pub(super) fn check(self, method: &Method) -> Result<(), Error> {
-        if self.methods().split([',', ' ']).any(|it| method == it) {
+        let mut allowed = self.methods().as_bytes().split(|&byte| byte == b',');
+        if allowed.any(|it| it.trim_ascii() == method.as_str().as_bytes()) {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::MethodNotAllowed,
-            format!("this route accepts only {}", self.methods()),
-        ))
+        let detail = format!("this route accepts only {}", self.methods());
+        Err(Error::new(ErrorKind::MethodNotAllowed, detail))
     }
 }

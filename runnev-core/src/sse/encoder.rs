@@ -23,8 +23,6 @@ pub(super) struct Encoder {
     /// Subscribers with equal keys are sent the same bytes.
     key: Digest,
     format: Format,
-    /// In one chunk.
-    most_events: usize,
     is_numbered: bool,
     /// Whether the connection replaces the ids, so that either kind will do.
     is_labelled: bool,
@@ -75,7 +73,6 @@ impl Encoder {
             key: Digest::of((&options.filter, format, is_numbered)),
             filter: std::mem::take(&mut options.filter),
             format,
-            most_events: (options.stream.hub().config().events.count).max(CHUNK_BYTES / 2),
             is_numbered,
             is_labelled,
             has_control_events,
@@ -103,7 +100,8 @@ impl Encoder {
         self.hooks.is_none() && !delivery.after.is_inside_batch()
     }
 
-    pub(super) fn plan(&self, delivery: &Delivery) -> Plan {
+    /// A batch has at most `max_events`.
+    pub(super) fn plan(&self, delivery: &Delivery, max_events: usize) -> Plan {
         let chunk = &delivery.chunk;
         let is_usual = (self.is_numbered || self.is_labelled) && !self.needs_events();
         let shared = match self.is_shared(delivery) {
@@ -121,13 +119,14 @@ impl Encoder {
             };
         }
         let selection = self.needs_events().then(|| chunk.select(&self.filter));
+        let max_events = max_events.max(CHUNK_BYTES / 2).min(chunk.bytes());
         let cost = selection.as_ref().map_or(chunk.bytes(), |it| it.cost);
         Plan {
             cost: if self.hooks.is_some() { 4 * cost } else { cost },
             bytes: match self.format {
                 Format::Batches => chunk.bytes().min(cost),
                 // An event's frame adds three times what its comma costs, but few commas are events'.
-                Format::Events => (3 * cost).min(chunk.bytes() + 96 * self.most_events),
+                Format::Events => (3 * cost).min(chunk.bytes() + 96 * max_events),
             },
             shared,
             selection: selection.unwrap_or_default(),

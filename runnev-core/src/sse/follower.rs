@@ -224,10 +224,11 @@ impl Follower {
                 }
                 Err(step) => return Poll::Ready(self.take(step)),
             };
-            let plan = self.encoder.plan(&delivery);
-            let budget = self.stream.hub().send_budget();
+            let hub = self.stream.hub();
+            let plan = self.encoder.plan(&delivery, hub.config().events.count);
             let cost = plan.cost * plan.shared.as_ref().map_or(OWN_WORK_FACTOR, |_| 1);
-            if cost <= self.allowance && budget.has_room(|| self.stream.owner(), plan.bytes) {
+            let owner = || self.stream.owner();
+            if cost <= self.allowance && (hub.send_budget()).has_room(owner, plan.bytes) {
                 self.allowance -= cost;
                 let encoded = self.encoder.encode(&delivery, plan, &reader.cache);
                 let output = encoded.hold(&self.stream);
@@ -243,10 +244,9 @@ impl Follower {
             return;
         };
         self.position = reader.position();
-        let lane = if reader.is_live {
-            Lane::Live
-        } else {
-            Lane::Replay
+        let lane = match reader.is_live {
+            true => Lane::Live,
+            false => Lane::Replay,
         };
         let is_starting = self.is_starting;
         self.start_job(lane, async move |stream, encoder| {
@@ -452,12 +452,13 @@ async fn encode_next(
     encoder: Arc<Encoder>,
 ) -> Result<Step<Output>, Error> {
     let mut room = stream.hub().send_budget().reserve(stream.owner());
+    let max_events = stream.hub().config().events.count;
     loop {
         let (delivery, mut turn) = match reader.next().await.into_batches() {
             Ok(batches) => batches,
             Err(step) => return Ok(step),
         };
-        let plan = encoder.plan(&delivery);
+        let plan = encoder.plan(&delivery, max_events);
         let bytes = plan.bytes;
         if !room.try_grow(bytes) {
             drop((delivery, turn, plan));
@@ -471,7 +472,7 @@ async fn encode_next(
         let encode = move || {
             // A costly one may have waited for a thread, behind a job that made the same frames or an index.
             let plan = if cost > QUANTUM {
-                encoder.plan(&delivery)
+                encoder.plan(&delivery, max_events)
             } else {
                 plan
             };
