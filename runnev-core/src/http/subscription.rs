@@ -249,12 +249,12 @@ impl Opener<'_> {
         many: &mut Multiplex,
     ) -> Result<(), Error> {
         // The filters have no slots yet, and can be many times the size of their text.
-        let filters = entries
-            .iter()
-            .flat_map(|it| &it.own)
-            .map(|it| it.1.weight());
+        let filters = entries.iter().flat_map(|it| &it.own);
         let mut room = self.hub.send_budget().reserve(slots.owner().clone());
-        (room.try_grow(filters.sum()).then_some(())).ok_or_else(Error::no_slot)?;
+        if !room.try_grow(filters.map(|(_, it)| it.weight()).sum()) {
+            let detail = "the send buffer has no room for these filters; try again";
+            return Err(Error::new(ErrorKind::Overloaded, detail));
+        }
         let per_turn = (2 * QUANTUM / self.subscriber.query_bytes).clamp(1, ENTRIES_PER_TURN);
         let needs_turns = entries.len() > per_turn;
         let mut entries = entries.into_iter();

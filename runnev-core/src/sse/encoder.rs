@@ -100,7 +100,7 @@ impl Encoder {
         self.hooks.is_none() && !delivery.after.is_inside_batch()
     }
 
-    /// A batch has at most `max_events`.
+    /// It assumes at most `max_events` in a batch. Frames beyond that count once they are made.
     pub(super) fn plan(&self, delivery: &Delivery, max_events: usize) -> Plan {
         let chunk = &delivery.chunk;
         let is_usual = (self.is_numbered || self.is_labelled) && !self.needs_events();

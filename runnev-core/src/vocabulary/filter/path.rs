@@ -15,7 +15,7 @@ const END: u8 = 0xff;
 /// The names of the members that lead to a value, each followed by [`END`]. A string for each would
 /// take many times the memory of the request that has them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Path(Box<[u8]>);
+pub(super) struct Path(bytes::Bytes);
 
 impl Path {
     pub(super) fn parse(path: &str) -> Result<Self, Error> {
